@@ -1,0 +1,26 @@
+// Translates a Kernel to LLVM IR.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "codegen/kernel.h"
+
+namespace llvm {
+class LLVMContext;
+class Module;
+}  // namespace llvm
+
+namespace braze {
+
+// Each parameter takes one 8-byte slot of `arguments`. The kernel runs tasks [begin, end).
+using CpuKernel = void (*)(const uint64_t* arguments, int64_t begin, int64_t end);
+
+// A module that defines the CpuKernel `kernel.name`. It expects SROA, EarlyCSE, InstCombine and
+// SimplifyCFG, and calls only the C library and the functions that `find_vector_math` finds.
+std::unique_ptr<llvm::Module> emit_llvm(const Kernel& kernel, llvm::LLVMContext& context);
+
+// The address of a function of the system's vector maths library (glibc's libmvec), or null.
+void* find_vector_math(const char* symbol);
+
+}  // namespace braze

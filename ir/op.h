@@ -1,0 +1,38 @@
+// The ops of every IR level, and the table of what is known about each.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace braze {
+
+// clang-format off
+enum class Op : uint8_t {
+  // Sources
+  input, scalar, size, literal, constant, iota,
+  // Views
+  permute, reshape, broadcast_to, slice, flip, dynamic_slice,
+  // Indexing
+  slice_update, dynamic_slice_update, concat, pad, gather, take, scatter,
+  // Pointwise
+  cast, where, clamp,
+  add, sub, mul, div, trunc_div, floor_div, remainder, fmod, pow, maximum, minimum,
+  eq, ne, lt, le, gt, ge, isnan, isinf,
+  bitwise_and, bitwise_or, bitwise_xor, bitwise_not, shift_left, shift_right,
+  neg, abs, sign, relu, floor, ceil, round, trunc,
+  sqrt, rsqrt, exp, expm1, log, log1p, sin, cos, tanh, erf,
+  // Reductions
+  sum, prod, max, min, any, all, mean, var, logsumexp, argmax, argmin,
+  // Composites
+  sigmoid, silu, gelu, softmax, log_softmax, layer_norm, rms_norm, cross_entropy,
+  // Made by the compiler only
+  copy, write, write_window, fma, mul_high, copysign, bitcast,
+};
+// clang-format on
+
+enum class OpKind : uint8_t { source, view, indexing, pointwise, reduction, composite, effect };
+
+std::string_view name_of(Op op);
+OpKind kind_of(Op op);  // `copy` and the last four are pointwise; the writes are effects.
+
+}  // namespace braze

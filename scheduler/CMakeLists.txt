@@ -1,0 +1,2 @@
+braze_layer(braze_scheduler target.cpp)
+target_link_libraries(braze_scheduler PUBLIC braze_ir)
