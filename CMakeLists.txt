@@ -3,6 +3,8 @@ project(braze VERSION 0.1.0 DESCRIPTION "A JIT kernel-fusion compiler" LANGUAGES
 
 option(BRAZE_CPU "Build the CPU backend, which needs LLVM" ON)
 option(BRAZE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(BRAZE_FUZZ "Build the libFuzzer targets, which need Clang" OFF)
+set(BRAZE_SANITIZE "" CACHE STRING "Sanitizers to build with: 'address,undefined' or 'thread'")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -10,6 +12,22 @@ endif()
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 
+function(braze_add_present)
+  foreach(folder IN LISTS ARGN)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endfunction()
+
 add_subdirectory(ir)
 add_subdirectory(scheduler)
 add_subdirectory(codegen)
+braze_add_present(runtime cli)
+include(cmake/install.cmake OPTIONAL)
+
+if(BRAZE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  braze_add_present(examples benchmarks)
+endif()
