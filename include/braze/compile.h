@@ -1,0 +1,97 @@
+// Compiling a graph, calling it, and looking at what it runs.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "braze/call.h"
+#include "braze/export.h"
+#include "braze/tensor.h"
+
+namespace braze {
+
+class Graph;
+
+// A machine to schedule for. A figure that is 0 keeps the machine's own.
+struct TargetSpec {
+  // "cpu" is this machine's, "cuda" or "cuda:1" a GPU that is present, and the rest of
+  // `target_names` are GPUs that need not be.
+  std::string name;
+  int sm_count = 0;
+  int vector_bytes = 0;     // CPU: 16, 32 or 64.
+  int64_t cache_bytes = 0;  // CPU: the last level.
+};
+
+BRAZE_API std::vector<std::string> target_names();
+
+// What `dump` prints: graph, fusion, schedule, kernel, cuda, ptx, llvm and asm.
+BRAZE_API std::vector<std::string> dump_kinds();
+
+// Schedules as though the device were another. The code is still made for the device itself.
+struct CompileOptions {
+  TargetSpec cpu;
+  TargetSpec gpu;
+};
+
+// One call with its checks done. It keeps its kernels, its workspace and the owners of its tensors
+// alive, so a CUDA graph that captured it replays for as long as it lives. Since runs share the
+// workspace, they must not overlap in time.
+class BRAZE_API BoundCall {
+ public:
+  void operator()() const;
+  void operator()(Stream stream) const;
+
+ private:
+  friend class CompiledGraph;
+  struct State;
+  explicit BoundCall(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  std::shared_ptr<const State> state_;
+};
+
+// A graph that runs at any sizes on the device of its tensors. Copies share their caches, and any
+// number of threads may call at once. A GPU call returns once its launches are queued.
+class BRAZE_API CompiledGraph {
+ public:
+  // Allocates the outputs. An `into` output is its input's tensor.
+  std::vector<Tensor> operator()(TensorList inputs, const CallOptions& options = {}) const;
+  // Writes to `outputs`. The entry of an `into` output is its input's tensor, or `Tensor{}`.
+  void run(TensorList inputs, TensorList outputs, const CallOptions& options = {}) const;
+  // Does all of `run` but the launches.
+  BoundCall bind(TensorList inputs, TensorList outputs, const CallOptions& options = {}) const;
+
+  // The spec of a call on these tensors. `outputs` may be empty.
+  CallSpec call_spec(TensorList inputs, TensorList outputs = {}, SizeValues sizes = {}) const;
+  std::vector<Dims> output_shapes(const CallSpec& call) const;
+  int64_t workspace_bytes(const CallSpec& call, Device device = {}) const;
+  // Compiles and loads the call's kernels now, so that the call itself will not.
+  void prepare(const CallSpec& call, Device device = {}) const;
+
+  // One of `dump_kinds`. It needs no GPU. With no target name, llvm and asm are for "cpu", cuda and
+  // ptx for "h100", and the others for "cpu".
+  std::string dump(std::string_view what, const CallSpec& call,
+                   const TargetSpec& target = {}) const;
+  std::string cuda_source(const CallSpec& call, const TargetSpec& target = {}) const {
+    return dump("cuda", call, target);
+  }
+
+ private:
+  friend BRAZE_API CompiledGraph compile(const Graph& graph, const CompileOptions& options);
+  friend class Program;
+  explicit CompiledGraph(std::shared_ptr<class Program> program) : program_(std::move(program)) {}
+  std::shared_ptr<Program> program_;
+};
+
+// Cuts the graph into kernels. Each is compiled when a call first needs it.
+BRAZE_API CompiledGraph compile(const Graph& graph, const CompileOptions& options = {});
+
+// Whether this build and this machine can run graphs on the device.
+BRAZE_API bool is_available(Device device);
+
+// Whether an op of the text format takes tensor operands of these dtypes, in order.
+BRAZE_API bool is_supported(std::string_view op, const std::vector<DType>& operands);
+
+}  // namespace braze
