@@ -1,0 +1,41 @@
+// The name and kind of each op.
+#include "ir/op.h"
+
+#include <iterator>
+
+namespace braze {
+namespace {
+
+// clang-format off
+constexpr std::string_view names[] = {
+  "input", "scalar", "size", "literal", "constant", "iota",
+  "permute", "reshape", "broadcast_to", "slice", "flip", "dynamic_slice",
+  "slice_update", "dynamic_slice_update", "concat", "pad", "gather", "take", "scatter",
+  "cast", "where", "clamp",
+  "add", "sub", "mul", "div", "trunc_div", "floor_div", "remainder", "fmod", "pow", "maximum", "minimum",
+  "eq", "ne", "lt", "le", "gt", "ge", "isnan", "isinf",
+  "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "shift_left", "shift_right",
+  "neg", "abs", "sign", "relu", "floor", "ceil", "round", "trunc",
+  "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf",
+  "sum", "prod", "max", "min", "any", "all", "mean", "var", "logsumexp", "argmax", "argmin",
+  "sigmoid", "silu", "gelu", "softmax", "log_softmax", "layer_norm", "rms_norm", "cross_entropy",
+  "copy", "write", "write_window", "fma", "mul_high", "copysign", "bitcast",
+};
+// clang-format on
+static_assert(std::size(names) == static_cast<size_t>(Op::bitcast) + 1);
+
+}  // namespace
+
+std::string_view name_of(Op op) { return names[static_cast<size_t>(op)]; }
+
+OpKind kind_of(Op op) {
+  if (op < Op::permute) return OpKind::source;
+  if (op < Op::slice_update) return OpKind::view;
+  if (op < Op::cast) return OpKind::indexing;
+  if (op < Op::sum) return OpKind::pointwise;
+  if (op < Op::sigmoid) return OpKind::reduction;
+  if (op < Op::copy) return OpKind::composite;
+  return op == Op::write || op == Op::write_window ? OpKind::effect : OpKind::pointwise;
+}
+
+}  // namespace braze
