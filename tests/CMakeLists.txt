@@ -37,7 +37,4 @@ endforeach()
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-braze_add_present(sim ir scheduler codegen runtime programs io cli package)
-if(BRAZE_FUZZ)
-  braze_add_present(fuzz)
-endif()
+braze_add_present(sim ir scheduler codegen runtime programs io cli package fuzz)

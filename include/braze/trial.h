@@ -1,0 +1,46 @@
+// Trying a graph out: stand-in inputs, the bytes that it must move, and judging its results.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "braze/export.h"
+#include "braze/graph.h"
+#include "braze/reference.h"
+#include "braze/tensor.h"
+
+namespace braze {
+
+// In these functions, `sizes` has a value for each of Graph::size_names.
+
+// A row-major CPU tensor for input number `index`, which depends on its name and the seed alone.
+// Floats are about normal. Integers that reach an op as indices are in its range, and distinct
+// along the axis of a scatter where there is room. Other integers are within 100 of zero.
+BRAZE_API Tensor random_input(const Graph& graph, int index, const SizeValues& sizes,
+                              uint64_t seed = 0);
+
+// The bytes of the inputs that the outputs depend on, plus those of the outputs. A window counts at
+// its own size, whether it is read or updated in place.
+BRAZE_API int64_t minimum_traffic(const Graph& graph, const SizeValues& sizes);
+
+// How far output number `index` may be from `expected`, the reference's. If every op on the way is
+// exact, so is the tolerance. Else it follows the narrowest float there and the values' magnitude.
+BRAZE_API Tolerance check_tolerance(const Graph& graph, int index, const Tensor& expected);
+
+struct Summary {
+  // Of the finite elements, and 0 if there is none.
+  double min = 0;
+  double max = 0;
+  double mean = 0;
+  double root_mean_square = 0;
+
+  int64_t nans = 0;
+  int64_t infinities = 0;
+  std::vector<std::string> first;  // A few elements, in row-major order.
+};
+
+// Takes a CPU tensor with any strides.
+BRAZE_API Summary summarize(const Tensor& tensor);
+
+}  // namespace braze
