@@ -10,7 +10,8 @@ add_library(braze_sim SHARED
 target_include_directories(braze_sim PRIVATE .)
 target_include_directories(braze_sim SYSTEM PRIVATE ${BRAZE_CUDA_INCLUDE_DIR})
 target_compile_options(braze_sim PRIVATE
-  -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-semantic-interposition -ftree-vectorize)
+  -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-semantic-interposition -ftree-vectorize
+  -fopenmp-simd)
 # The version script decides what is exported. The library keeps its state when it is closed.
 target_link_options(braze_sim PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)

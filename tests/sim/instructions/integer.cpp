@@ -114,7 +114,7 @@ template <class T>
 void run_link(Warp& warp, const Instruction& instruction, Mask mask) {
   using Unsigned = std::make_unsigned_t<T>;
   const int mode = instruction.mode;
-  assign(warp, instruction.results[0], mask, [&](int lane) {
+  for (const int lane : Lanes(mask)) {
     const auto source = [&](int i) { return from_bits<T>(warp.row(instruction.sources[i])[lane]); };
     Unsigned a = source(0), b = source(1);
     if (instruction.sources.size() == 3) {
@@ -126,8 +126,8 @@ void run_link(Warp& warp, const Instruction& instruction, Mask mask) {
     if (mode & carries_out) {
       warp.carry = (warp.carry & ~(Mask{1} << lane)) | Mask{total >> bits_in<T> != 0} << lane;
     }
-    return to_bits(static_cast<T>(total));
-  });
+    warp.registers[instruction.results[0].index][lane] = to_bits(static_cast<T>(total));
+  }
 }
 
 template <class T>

@@ -41,7 +41,8 @@ uint64_t to_bits(T value) {
 template <class T>
 T flushed(T value, bool flushes = true) {
   if constexpr (std::is_floating_point_v<T>) {
-    if (flushes && std::abs(value) < std::numeric_limits<T>::min()) return std::copysign(0, value);
+    if (flushes && std::abs(value) < std::numeric_limits<T>::min())
+      return std::copysign(T{0}, value);
   }
   return value;
 }
@@ -55,14 +56,14 @@ T saturated(T value, bool saturates) {
   return value;
 }
 
-// Writes value(lane) to the active lanes of a register, which may also be a source.
+// Writes value(lane) to the active lanes of a register. `value` must have no side effects, and may
+// read that register only in its own lane.
 template <class Value>
 void assign(Warp& warp, Operand result, Mask mask, Value value) {
   Row& row = warp.registers[result.index];
   if (mask == all_lanes) {
-    Row values;  // A copy that aliases nothing, so that the loop vectorises.
-    for (int lane = 0; lane < warp_size; ++lane) values[lane] = value(lane);
-    row = values;
+#pragma omp simd
+    for (int lane = 0; lane < warp_size; ++lane) row[lane] = value(lane);
   } else {
     for (const int lane : Lanes(mask)) row[lane] = value(lane);
   }

@@ -35,27 +35,34 @@ void run_load(Warp& warp, const Instruction& instruction, Mask mask) {
     return;
   }
   std::array<const std::byte*, warp_size> memory{};
-  for (const int lane : Lanes(mask)) {
-    memory[lane] = request.reach(lane, address_of(warp, instruction, lane));
-  }
+  const Row& bases = warp.row(instruction.sources[0]);
+  const int64_t offset = instruction.offsets[0];
+  for (const int lane : Lanes(mask)) memory[lane] = request.reach(lane, bases[lane] + offset);
   for (size_t i = 0; i < count; ++i) {
     assign(warp, instruction.results[i], mask,
            [&](int lane) { return to_bits(read<T>(memory[lane] + i * sizeof(T))); });
   }
-  request.count();
+  request.finish();
 }
 
 template <class T>
 void run_store(Warp& warp, const Instruction& instruction, Mask mask) {
   const size_t count = instruction.sources.size() - 1;
   Request request(warp, instruction, instruction.space, Access::store, sizeof(T) * count);
-  std::array<T, widest_access / sizeof(T)> values{};
-  for (const int lane : Lanes(mask)) {
-    for (size_t i = 0; i < count; ++i) values[i] = warp.row(instruction.sources[i + 1])[lane];
-    std::byte* memory = request.reach(lane, address_of(warp, instruction, lane), values.data());
-    for (size_t i = 0; i < count; ++i) std::memcpy(memory + i * sizeof(T), &values[i], sizeof(T));
+  const Row& bases = warp.row(instruction.sources[0]);
+  const int64_t offset = instruction.offsets[0];
+  std::array<std::array<T, widest_access / sizeof(T)>, warp_size> values;
+  for (size_t i = 0; i < count; ++i) {
+    const Row& row = warp.row(instruction.sources[i + 1]);
+    for (int lane = 0; lane < warp_size; ++lane) values[lane][i] = row[lane];
   }
-  request.count();
+  for (const int lane : Lanes(mask)) {
+    std::byte* memory = request.reach(lane, bases[lane] + offset, values[lane].data());
+    for (size_t i = 0; i < count; ++i) {
+      std::memcpy(memory + i * sizeof(T), &values[lane][i], sizeof(T));
+    }
+  }
+  request.finish();
 }
 
 enum Atomic { add, min, max, exchange, compare_and_swap, bit_and, bit_or, bit_xor, increment };
@@ -111,7 +118,7 @@ void run_atomic(Warp& warp, const Instruction& instruction, Mask mask) {
     std::memcpy(memory, &value, type.bytes());
     if (!instruction.results.empty()) warp.registers[instruction.results[0].index][lane] = old;
   }
-  request.count();
+  request.finish();
 }
 
 // The data moves at once, but any access to it before the wait is a fault.
@@ -135,8 +142,8 @@ void run_async_copy(Warp& warp, const Instruction& instruction, Mask mask) {
     }
     warp.copies.push_back({lane, destination, size});
   }
-  from.count();
-  to.count();
+  from.finish();
+  to.finish();
 }
 
 void run_commit_copies(Warp& warp, const Instruction&, Mask mask) {

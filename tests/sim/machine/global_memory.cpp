@@ -60,6 +60,22 @@ bool GlobalMemory::synchronised(const Segment& earlier, const Warp& warp) const 
          signals->second[earlier.fences] <= block.last_strong_read;
 }
 
+void GlobalMemory::visit(Page& page, const Run& run, Warp& warp, Access access,
+                         const Instruction& instruction) {
+  if (warp.segment == 0) start_segment(warp);
+  const Visitors self{warp.segment, !instruction.strong, false};
+  uint32_t done = 0;
+  for (Record& record : page.shadow.records(run.address % Allocation::page_size, run.size)) {
+    if (record.readers.segment == 0 && record.writers.segment == 0) {
+      (access == Access::load ? record.readers : record.writers) = self;
+    } else {
+      revisit(record, self, warp, run.first_lane + done / run.lane_size, run.address + done, access,
+              instruction.non_coherent);
+    }
+    done += page.shadow.granule();
+  }
+}
+
 void GlobalMemory::revisit(Record& record, Visitors self, const Warp& warp, int lane,
                            uint64_t address, Access access, bool non_coherent) const {
   const Block& block = *warp.block;

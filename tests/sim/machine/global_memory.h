@@ -38,29 +38,26 @@ class GlobalMemory {
 
   GlobalMemory(const AddressMap& mapped, int device) : mapped_(mapped), device_(device) {}
 
-  // Checks and records one thread's access, and returns the page that it is in.
-  Page& visit(Warp& warp, int lane, uint64_t address, uint32_t size, Access access,
-              const Instruction& instruction) {
+  // The page that holds one thread's access, which must be in bounds.
+  Page& page_of(uint64_t address, uint32_t size, bool strong, int lane) {
     const uint64_t number = address / Allocation::page_size;
-    const uint32_t offset = address % Allocation::page_size;
     Page*& page = recent_[number % recent_.size()];
     if (!page || page->number != number) page = &open_page(address, size, lane);
-    if (offset + size > page->size) check_overhang(*page, address, size, instruction.strong, lane);
-    if (warp.segment == 0) start_segment(warp);
-    const Visitors self{warp.segment, !instruction.strong, false};
-    for (Record& record : page->shadow.records(offset, size)) {
-      // Nearly every granule is only read, or is written once.
-      if (access == Access::load && record.writers.segment == 0 && record.readers.segment == 0) {
-        record.readers = self;
-      } else if (access == Access::store && record.writers.segment == 0 &&
-                 record.readers.segment == 0) {
-        record.writers = self;
-      } else {
-        revisit(record, self, warp, lane, address, access, instruction.non_coherent);
-      }
+    if (address % Allocation::page_size + size > page->size) {
+      check_overhang(*page, address, size, strong, lane);
     }
     return *page;
   }
+
+  // Neighbouring lanes' accesses to neighbouring bytes of one page.
+  struct Run {
+    uint64_t address;
+    int first_lane;
+    uint32_t lane_size, size;
+  };
+
+  // Checks a run for races, and records it.
+  void visit(Page& page, const Run& run, Warp& warp, Access access, const Instruction& instruction);
 
   // After a strong access: a write signals what its block has fenced, and a read hears signals.
   void signal(Warp& warp, Access access);

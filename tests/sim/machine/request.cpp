@@ -31,6 +31,37 @@ std::byte* Request::reach_prefix(int lane, uint64_t address, uint32_t length) {
   return reach_global(lane, address, length);
 }
 
+void Request::start_run(int lane, uint64_t address, uint32_t size) {
+  // A broadcast needs checking only once.
+  if (address == run_.address && size == run_.size && page_) {
+    count_bytes(size);
+    run_.first_lane = lane;
+    return;
+  }
+  finish_run();
+  page_ = &launch_.global.page_of(address, size, instruction_.strong, lane);
+  page_end_ = page_->number * Allocation::page_size + page_->size;
+  run_ = {address, lane, size_, size};
+}
+
+void Request::finish_run() {
+  if (!page_) return;
+  launch_.global.visit(*page_, run_, warp_, access_, instruction_);
+  count_bytes(run_.size);
+  if (page_->allocation->kind == Allocation::module_variable) return;
+  const uint64_t last = (run_.address + run_.size - 1) / sector_size;
+  for (uint64_t sector = run_.address / sector_size; sector <= last; ++sector) {
+    sectors_[sector_count_++] = sector;
+    page_->sectors[direction_][sector % (Allocation::page_size / sector_size)] = true;
+  }
+}
+
+void Request::count_bytes(uint32_t bytes) {
+  if (page_->allocation->kind == Allocation::module_variable) return;
+  global_bytes_ += bytes;
+  if (access_ == Access::load) page_->bytes_loaded += bytes;
+}
+
 Block& Request::owner(int lane, uint32_t rank) {
   std::vector<Block>& blocks = warp_.block->cluster->blocks;
   if (rank >= blocks.size()) {
@@ -93,7 +124,8 @@ uint32_t Request::bank_conflicts() const {
   return conflicts;
 }
 
-void Request::count() {
+void Request::finish() {
+  finish_run();
   LaunchCounts& counts = launch_.counts;
   if (shared_lanes_) {
     ++counts.shared_requests;

@@ -43,24 +43,23 @@ class Request {
   std::byte* reach_prefix(int lane, uint64_t address, uint32_t length);
 
   // Call after the last lane.
-  void count();
+  void finish();
 
  private:
+  // Lanes that continue a run only extend it, so a coalesced request is checked as one access.
   std::byte* reach_global(int lane, uint64_t address, uint32_t size) {
-    GlobalMemory::Page& page =
-        launch_.global.visit(warp_, lane, address, size, access_, instruction_);
-    const uint32_t offset = address % Allocation::page_size;
-    if (page.allocation->kind != Allocation::module_variable) {
-      global_bytes_ += size;
-      if (access_ == Access::load) page.bytes_loaded += size;
-      if (sector_count_ == 0 || sectors_[sector_count_ - 1] != address / sector_size) {
-        sectors_[sector_count_++] = address / sector_size;
-        page.sectors[direction_][offset / sector_size] = true;
-      }
+    if (address == run_.address + run_.size && address + size <= page_end_ && lane == next_lane_) {
+      run_.size += size;
+    } else {
+      start_run(lane, address, size);
     }
-    return page.bytes + offset;
+    next_lane_ = lane + 1;
+    return page_->bytes + address % Allocation::page_size;
   }
 
+  void start_run(int lane, uint64_t address, uint32_t size);
+  void finish_run();
+  void count_bytes(uint32_t bytes);
   std::byte* reach_on_chip(int lane, Space space, uint32_t address, const void* stored);
   Block& owner(int lane, uint32_t rank);
   uint32_t bank_conflicts() const;
@@ -73,6 +72,11 @@ class Request {
   const Access access_;
   const uint32_t size_;
   const int direction_;  // Loads, stores or atomics.
+
+  GlobalMemory::Run run_{};
+  GlobalMemory::Page* page_ = nullptr;
+  uint64_t page_end_ = 0;
+  int next_lane_ = 0;
 
   uint32_t global_bytes_ = 0;
   int sector_count_ = 0;

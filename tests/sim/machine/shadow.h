@@ -17,9 +17,8 @@ class Shadow {
  public:
   explicit Shadow(size_t bytes) : bytes_(bytes) {}
 
-  // The records of an access that is aligned to the largest power of two in its size.
   std::span<Record> records(size_t offset, uint32_t size) {
-    const int shift = std::countr_zero(size);
+    const int shift = std::countr_zero(offset | size | widest_granule);
     if (shift < shift_) refine(shift);
     return {&records_[offset >> shift_], size >> shift_};
   }
@@ -27,6 +26,8 @@ class Shadow {
   size_t granule() const { return size_t{1} << shift_; }
 
  private:
+  static constexpr size_t widest_granule = 128;
+
   [[gnu::noinline]] void refine(int shift) {
     std::vector<Record> finer(((bytes_ - 1) >> shift) + 1);
     if (!records_.empty()) {

@@ -20,7 +20,7 @@ using Mask = uint32_t;  // One bit a lane.
 constexpr Mask all_lanes = ~Mask{0};
 
 // One register across a warp. A writer extends its value to 64 bits and a reader truncates it.
-using Row = std::array<uint64_t, warp_size>;
+struct alignas(64) Row : std::array<uint64_t, warp_size> {};
 
 constexpr uint64_t round_up(uint64_t value, uint64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;

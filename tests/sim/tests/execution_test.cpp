@@ -235,6 +235,34 @@ TEST_F(Counts, TheWidestAccessIsReported) {
   }
 }
 
+TEST_F(Execution, ThirtyTwoByteAccessesAndThreeWayMaximaWorkOnSm100) {
+  CUmodule module = nullptr;
+  ASSERT_OK(cuModuleLoadData(&module, R"(.version 8.8 .target sm_100 .address_size 64
+    .entry k(.param .u64 data) {
+      .reg .f32 f<8>; .reg .u64 a;
+      ld.param.u64 a, [data];
+      ld.global.v8.f32 {f0, f1, f2, f3, f4, f5, f6, f7}, [a];
+      max.f32 f0, f1, f2, f3;
+      st.global.v8.f32 [a], {f7, f6, f5, f4, f3, f2, f1, f0};
+    })"));
+  const CUdeviceptr data = upload(sequence<float>(8));
+  ASSERT_EQ(run(function(module), {1, 1}, data), clean);
+  EXPECT_EQ(download<float>(data, 8), (std::vector<float>{7, 6, 5, 4, 3, 2, 1, 3}));
+  EXPECT_EQ(last_launch().loads.widest_access, 32);
+}
+
+TEST_F(Counts, ARequestThatStraddlesSectorsAndPagesTouchesOneMore) {
+  CUfunction k = kernel("KERNEL k(const int* in, int* out) { out[31 - tid] = in[1009 + tid]; }");
+  const CUdeviceptr out = allocate(128);
+  ASSERT_EQ(run(k, {}, upload(sequence<int>(1041)), out), clean);
+  const auto results = download<int>(out, 32);
+  for (int i = 0; i < 32; ++i) EXPECT_EQ(results[i], 1040 - i);
+  const LaunchCounts counts = last_launch();
+  EXPECT_EQ(counts.loads.bytes, 128);
+  EXPECT_EQ(counts.loads.sectors, 5);
+  EXPECT_EQ(counts.stores.sectors, 4);
+}
+
 TEST_F(Counts, BankConflictsFollowTheAccessWidth) {
   CUmodule module = load(R"(
     template <class T> __device__ void write(int stride) {
