@@ -37,4 +37,7 @@ endforeach()
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-braze_add_present(sim ir scheduler codegen runtime programs io cli package fuzz)
+braze_add_present(sim ir scheduler codegen runtime programs package fuzz)
+if(TARGET braze)
+  braze_add_present(io cli)
+endif()

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,12 @@
 
 namespace braze {
 
-// In these functions, `sizes` has a value for each of Graph::size_names.
+// `sizes`, and those that the known shapes settle: one entry for each input. The call checks that
+// they agree.
+BRAZE_API SizeValues infer_sizes(const Graph& graph, const std::vector<std::optional<Dims>>& shapes,
+                                 SizeValues sizes = {});
+
+// In the functions below, `sizes` has a value for each of Graph::size_names.
 
 // A row-major CPU tensor for input number `index`, which depends on its name and the seed alone.
 // Floats are about normal. Integers that reach an op as indices are in its range, and distinct

@@ -1,0 +1,134 @@
+#include "cli/execution.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+
+#include "braze/cache.h"
+#include "braze/cuda.h"
+#include "braze/memory.h"
+#include "braze/trial.h"
+
+namespace braze::cli {
+
+Call random_call(const Graph& graph, const SizeValues& sizes) {
+  Call call{.graph = graph, .sizes = sizes};
+  for (int i = 0, count = graph.inputs().size(); i < count; ++i) {
+    call.inputs.push_back(random_input(graph, i, sizes));
+  }
+  return call;
+}
+
+Device choose_device(std::string_view name) {
+  const bool has_cpu = is_available(Device{});
+  if (name == "cpu") {
+    if (!has_cpu) throw Error("this build has no CPU backend (BRAZE_CPU=OFF)");
+    return {};
+  }
+  const CudaStatus status = cuda_status();
+  if (status.available()) return cuda_device();
+  if (name == "auto" && has_cpu) return {};
+  throw Error("cannot run on CUDA: " + status.missing);
+}
+
+Execution::Execution(const Call& call, Device device)
+    : device(device),
+      options{.scalars = call.scalars, .sizes = call.sizes, .device = device},
+      inputs(call.inputs) {
+  for (Tensor& input : inputs) {
+    if (input.device != device) input = copy_to(input, device);
+  }
+  for (const OutputInfo& output : call.graph.outputs()) {
+    if (output.into >= 0 && inputs[output.into].data == call.inputs[output.into].data) {
+      inputs[output.into] = copy_to(inputs[output.into], device);
+    }
+  }
+
+  const Counters before = counters();
+  const double start = now();
+  compiled = compile(call.graph);
+  compiled->prepare(compiled->call_spec(inputs, {}, call.sizes), device);
+  compile_seconds = now() - start;
+  kernels_compiled = counters().misses - before.misses;
+  kernels_from_disk = counters().disk_hits - before.disk_hits;
+
+  CallOptions recording = options;
+  recording.launched = &labels;
+  const double launch = now();
+  outputs = (*compiled)(inputs, recording);
+  synchronize(device);
+  run_seconds = now() - launch;
+}
+
+std::vector<Tensor> Execution::host_outputs() const {
+  std::vector<Tensor> host = outputs;
+  for (Tensor& output : host) {
+    if (output.device != Device{}) output = copy_to(output, Device{});
+  }
+  return host;
+}
+
+void Execution::print() const {
+  print_row("device", describe(device));
+  if (!options.sizes.empty()) print_row("sizes", describe(options.sizes));
+  for (const std::string& label : labels) print_row("kernel", label);
+  print_row("compile",
+            fmt::format("{} ({} compiled, {} from the disk cache)", format_seconds(compile_seconds),
+                        kernels_compiled, kernels_from_disk));
+}
+
+std::vector<Comparison> compare_with_reference(const Call& call, const std::vector<Tensor>& outputs,
+                                               std::optional<double> relative,
+                                               std::optional<double> absolute) {
+  const std::vector<Tensor> expected =
+      run_reference(call.graph, call.inputs, call.scalars, call.sizes);
+  std::vector<Comparison> comparisons;
+  for (int i = 0; i < outputs.size(); ++i) {
+    const Tolerance given{.relative = relative.value_or(0), .absolute = absolute.value_or(0)};
+    comparisons.push_back(
+        compare(outputs[i], expected[i],
+                relative || absolute ? given : check_tolerance(call.graph, i, expected[i])));
+  }
+  return comparisons;
+}
+
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+void print_row(std::string_view heading, std::string_view text) {
+  fmt::print("{:<9}{}\n", heading, text);
+}
+
+std::string describe(Device device) {
+  return fmt::format("{} ({})", to_string(device), device_name(device));
+}
+
+std::string describe(const SizeValues& sizes) {
+  std::vector<std::string> items;
+  for (const auto& [name, value] : sizes) items.push_back(fmt::format("{}={}", name, value));
+  return join(items, " ");
+}
+
+std::string format_seconds(double seconds) {
+  if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
+  if (seconds >= 1e-3) return fmt::format("{:.2f} ms", seconds * 1e3);
+  return fmt::format("{:.2f} us", seconds * 1e6);
+}
+
+std::string format_bytes(int64_t bytes) {
+  if (bytes >= 1'000'000) return fmt::format("{:.1f} MB", bytes / 1e6);
+  if (bytes >= 1'000) return fmt::format("{:.1f} kB", bytes / 1e3);
+  return fmt::format("{} B", bytes);
+}
+
+std::string join(const std::vector<std::string>& items, std::string_view separator) {
+  std::string text;
+  for (const std::string& item : items) {
+    if (&item != items.data()) text += separator;
+    text += item;
+  }
+  return text;
+}
+
+}  // namespace braze::cli

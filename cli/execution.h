@@ -1,0 +1,63 @@
+// One call of a graph on a device: compiled, run, checked against the reference and reported.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "braze/compile.h"
+#include "braze/graph.h"
+#include "braze/reference.h"
+
+namespace braze::cli {
+
+struct Call {
+  Graph graph;
+  SizeValues sizes;            // One for each of the graph's size names.
+  std::vector<Tensor> inputs;  // On the CPU. They are never written.
+  ScalarValues scalars;
+};
+
+// A call whose inputs are all random.
+Call random_call(const Graph& graph, const SizeValues& sizes);
+
+// From "auto", "cpu" or "cuda". Throws, with what is missing, if there is no such device.
+Device choose_device(std::string_view name);
+
+// A call that has been compiled and has run once.
+struct Execution {
+  Execution(const Call& call, Device device);
+
+  std::vector<Tensor> host_outputs() const;
+  // The device, the sizes, each kernel's label and the compile time, as rows.
+  void print() const;
+
+  Device device;
+  CallOptions options;
+  std::optional<CompiledGraph> compiled;
+  std::vector<Tensor> inputs;  // On the device, as are the outputs.
+  std::vector<Tensor> outputs;
+  std::vector<std::string> labels;
+  double compile_seconds = 0;  // Fusing, scheduling, and compiling or loading the kernels.
+  int64_t kernels_compiled = 0;
+  int64_t kernels_from_disk = 0;
+  double run_seconds = 0;
+};
+
+// One for each output. With neither tolerance given, each output gets `check_tolerance`.
+std::vector<Comparison> compare_with_reference(const Call& call, const std::vector<Tensor>& outputs,
+                                               std::optional<double> relative = {},
+                                               std::optional<double> absolute = {});
+
+// Seconds since some fixed moment.
+double now();
+
+void print_row(std::string_view heading, std::string_view text);
+std::string describe(Device device);
+std::string describe(const SizeValues& sizes);
+std::string format_seconds(double seconds);
+std::string format_bytes(int64_t bytes);
+std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
+
+}  // namespace braze::cli

@@ -1,0 +1,18 @@
+// Reads a number that is the whole of an argument.
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string_view>
+
+namespace braze::cli {
+
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+}  // namespace braze::cli

@@ -1,0 +1,2 @@
+add_executable(fused_softmax fused_softmax.cpp)
+target_link_libraries(fused_softmax PRIVATE braze)

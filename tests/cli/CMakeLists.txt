@@ -1,0 +1,5 @@
+if(BRAZE_CPU)
+  braze_test(cli_tests SOURCES cli_test.cpp LIBRARIES braze SIMULATED)
+  add_dependencies(cli_tests braze_cli suite_benchmark fused_softmax)
+  target_compile_definitions(cli_tests PRIVATE BRAZE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+endif()
