@@ -1,0 +1,11 @@
+# NAME.cpp becomes the program NAME_benchmark.
+function(braze_benchmark name)
+  add_executable(${name}_benchmark ${name}.cpp)
+  target_link_libraries(${name}_benchmark PRIVATE ${ARGN})
+endfunction()
+
+braze_benchmark(suite braze_measure CLI11::CLI11 nlohmann_json::nlohmann_json)
+braze_benchmark(scaling braze_codegen benchmark::benchmark)
+if(BRAZE_CPU)
+  braze_benchmark(core_ops braze_measure benchmark::benchmark)
+endif()

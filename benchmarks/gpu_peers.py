@@ -1,0 +1,115 @@
+"""Times the benchmark suite in PyTorch eager and torch.compile, as suite_benchmark times Braze."""
+
+import argparse
+import functools
+import json
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import torch
+
+from torch_workloads import WORKLOADS, manifest_sizes
+
+Body = Callable[[], object]
+
+# Overwriting the cache this many times outlasts PyTorch's time on the host for one call.
+FLUSHES = 12
+
+
+def contenders(name: str, size: str, device: str) -> dict[str, Body]:
+    workload = WORKLOADS[name]
+    inputs = workload.random_inputs(manifest_sizes(size)[name], device)
+    torch.compiler.reset()
+    compiled = torch.compile(workload.function, dynamic=False, fullgraph=True)
+    bodies: dict[str, Body] = {
+        "eager": lambda: workload.function(*inputs),
+        "compile": lambda: compiled(*inputs),
+    }
+    for body in bodies.values():
+        body()
+    return bodies
+
+
+def fill_compiler_cache(name: str, size: str, device: str) -> None:
+    contenders(name, size, device)
+
+
+@functools.cache
+def flush_buffer() -> torch.Tensor:
+    cache_bytes = torch.cuda.get_device_properties(0).L2_cache_size
+    return torch.empty(4 * cache_bytes, dtype=torch.uint8, device="cuda")
+
+
+def time_on_cuda(body: Body) -> float:
+    """The host queues the launches while the GPU overwrites its L2 cache."""
+    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    for _ in range(FLUSHES):
+        flush_buffer().fill_(1)
+    start.record()
+    body()
+    stop.record()
+    torch.cuda.synchronize()
+    return float(start.elapsed_time(stop)) / 1e3
+
+
+def time_on_cpu(body: Body) -> float:
+    start = time.perf_counter()
+    body()
+    return time.perf_counter() - start
+
+
+def measure(bodies: dict[str, Body], device: str, seconds: float) -> dict[str, float]:
+    """Median seconds. The contenders take turns."""
+    time_once = time_on_cuda if device == "cuda" else time_on_cpu
+    rounds: list[dict[str, float]] = []
+    end = time.perf_counter() + seconds
+    while len(rounds) < 3 or time.perf_counter() < end:
+        rounds.append({peer: time_once(body) for peer, body in bodies.items()})
+    return {peer: statistics.median(times[peer] for times in rounds) for peer in bodies}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--size", choices=["table", "cache", "odd", "large"], default="table")
+    parser.add_argument("--filter", default="", help="only the names that contain this")
+    parser.add_argument("--seconds", type=float, default=0.3, help="how long to time each")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes that compile")
+    parser.add_argument("--json", type=Path, help="also write the results to this file")
+    options = parser.parse_args()
+    names = [name for name in manifest_sizes(options.size) if options.filter in name]
+    if not names:
+        parser.error(f"no workload's name contains {options.filter}")
+
+    # Compiling is slow, so other processes do it first and leave the kernels on disk. What fails
+    # there fails again below, where it is reported.
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        for name in names:
+            pool.submit(fill_compiler_cache, name, options.size, options.device)
+
+    results = []
+    for name in names:
+        try:
+            bodies = contenders(name, options.size, options.device)
+            seconds = measure(bodies, options.device, options.seconds)
+        except RuntimeError as error:
+            print(f"{name}: {error}", file=sys.stderr)
+            continue
+        times = "  ".join(f"{peer} {value * 1e6:9.1f} us" for peer, value in seconds.items())
+        print(f"{name:<17} {times}", flush=True)
+        results.append({"name": name, "size": options.size, "seconds": seconds})
+        if options.json:  # After each workload, so that a run that is cut short keeps its results.
+            report = {"version": torch.__version__, "device": options.device, "results": results}
+            options.json.write_text(json.dumps(report, indent=1))
+    return 0 if len(results) == len(names) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,53 @@
+"""Prints the JSON of suite_benchmark and gpu_peers.py as one Markdown table."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+PEERS = ("eager", "compile")
+HEADINGS = (
+    *("Workload", "First input", "Braze µs", "GB/s", "Of copy"),
+    *("Eager µs", "torch.compile µs", "Best peer / Braze"),
+)
+
+
+def load(path: Path) -> dict[tuple[str, str], Any]:
+    results = json.loads(path.read_text())["results"] if path.exists() else []
+    return {(result["name"], result["size"]): result for result in results}
+
+
+def row(name: str, ours: Any, peers: Any) -> list[str]:
+    cells = [name, "", "", "", ""]
+    if ours:
+        cells[1:] = [
+            ours["shape"],
+            f"{ours['seconds'] * 1e6:.1f}",
+            f"{ours['bytes'] / ours['seconds'] / 1e9:.0f}",
+            f"{ours['copy_seconds'] / ours['seconds']:.0%}",
+        ]
+    cells += [f"{peers['seconds'][peer] * 1e6:.1f}" if peers else "" for peer in PEERS]
+    cells += [f"{min(peers['seconds'].values()) / ours['seconds']:.2f}" if ours and peers else ""]
+    return cells
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("braze", type=Path)
+    parser.add_argument("peers", type=Path)
+    options = parser.parse_args()
+    ours, peers = load(options.braze), load(options.peers)
+    rows = [row(key[0], ours.get(key), peers.get(key)) for key in ours | peers]
+    if not rows:
+        return
+    widths = [max(map(len, column)) for column in zip(HEADINGS, *rows, strict=True)]
+    for cells in (HEADINGS, ["-" * width for width in widths], *rows):
+        padded = (
+            cell.ljust(width) if column < 2 else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(cells, widths, strict=True))
+        )
+        print("|", " | ".join(padded), "|")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+// How segmenting, scheduling and lowering grow with the number of ops. No code is generated.
+#include <benchmark/benchmark.h>
+
+#include <deque>
+
+#include "braze/ops.h"
+#include "codegen/variant.h"
+#include "scheduler/segmenter.h"
+
+namespace {
+
+using namespace braze;
+
+// Each adds about `ops` ops on the square input x, and the outputs.
+using Builder = void (*)(Graph& graph, Value x, int ops);
+
+void chain(Graph& graph, Value x, int ops) {
+  for (int i = 0; i < ops / 5; ++i) x = softmax(relu(tanh(x * 0.5) + i));
+  graph.output("y", x);
+}
+
+// Branches that all read x, and a tree that sums them.
+void fan_in(Graph& graph, Value x, int ops) {
+  std::deque<Value> branches;
+  for (int i = 0; i < ops / 2; ++i) branches.push_back(x * (i + 2));
+  for (; branches.size() > 1; branches.erase(branches.begin(), branches.begin() + 2)) {
+    branches.push_back(branches[0] + branches[1]);
+  }
+  graph.output("y", branches[0]);
+}
+
+// Branches that all read x, and are all outputs.
+void fan_out(Graph& graph, Value x, int ops) {
+  for (int i = 0; i < ops / 2; ++i) graph.output("y" + std::to_string(i), relu(x + i));
+}
+
+// Each step reads the last through two views, so fusing it all would take exponential work.
+void diamonds(Graph& graph, Value x, int ops) {
+  for (int i = 0; i < ops / 4; ++i) {
+    x = transpose(x, 0, 1) + pad(slice(x, 1, 1), 1, 0, 1);
+  }
+  graph.output("y", x);
+}
+
+// Returns the number of launches.
+int64_t plan(const GraphData& graph, const Target& target) {
+  const std::vector<int64_t> sizes(graph.symbols.size(), 1024);
+  const Segmentation segmentation = segment(graph);
+  int64_t launches = 0;
+  for (const Fusion& fusion : segmentation.fusions) {
+    std::vector<Layout> layouts;
+    for (const int buffer : fusion.buffers) {
+      Dims shape;
+      for (const Expr& extent : segmentation.buffers[buffer].shape) {
+        shape.push_back(evaluate(extent, sizes));
+      }
+      layouts.push_back({.strides = row_major_strides(shape)});
+    }
+    launches += make_variant(graph, segmentation, fusion, call_values(sizes, layouts), target)
+                    .launches.size();
+  }
+  return launches;
+}
+
+void scale(benchmark::State& state, Builder build, const Target& target) {
+  Graph graph;
+  build(graph, graph.input("x", f32, {"N", "N"}), state.range(0));
+  for ([[maybe_unused]] auto iteration : state) {
+    state.counters["launches"] = plan(graph.data(), target);
+  }
+  state.counters["ops/s"] = {static_cast<double>(state.range(0)),
+                             benchmark::Counter::kIsIterationInvariantRate};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::pair<std::string, Builder> builders[] = {
+      {"chain", chain}, {"fan_in", fan_in}, {"fan_out", fan_out}, {"diamonds", diamonds}};
+  for (const auto& [name, build] : builders) {
+    for (const Target& target : {cpu_target(32, 32 << 20), named_gpu_target("h100")}) {
+      benchmark::RegisterBenchmark((name + "/" + target.name).c_str(), scale, build, target)
+          ->RangeMultiplier(10)
+          ->Range(100, 10'000)
+          ->Unit(benchmark::kMillisecond);
+    }
+  }
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+}
