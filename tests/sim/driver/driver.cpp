@@ -98,7 +98,8 @@ void Driver::check_health(int ordinal) const {
 
 void Driver::fail_if_asked(Call call, CUresult code) {
   int& left = calls_until_failure[call];
-  if (left > 0 && --left == 0) throw Refusal(code);
+  if (left == 0) return;
+  if (--left == 0) throw Refusal(code);
 }
 
 std::shared_ptr<Stream> Driver::new_stream(Device& device, Stream::Kind kind) {

@@ -126,7 +126,8 @@ std::vector<std::byte> pack_parameters(const Kernel& kernel, void** parameters, 
   }
   const std::byte* buffer = nullptr;
   const size_t* size = nullptr;
-  for (; const auto key = reinterpret_cast<uintptr_t>(extra[0]); extra += 2) {
+  for (; extra[0]; extra += 2) {
+    const auto key = reinterpret_cast<uintptr_t>(extra[0]);
     if (key == CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT) {
       buffer = static_cast<const std::byte*>(extra[1]);
     } else {

@@ -214,6 +214,35 @@ bool decode_funnel_shift(Statement& statement) {
   });
 }
 
+// Multiplies the bytes or halves of `a` by bytes of `b`, from bit `mode` on, and adds `c`.
+void run_dot_product(Warp& warp, const Instruction& instruction, Mask mask) {
+  const Row& a = warp.row(instruction.sources[0]);
+  const Row& b = warp.row(instruction.sources[1]);
+  const Row& c = warp.row(instruction.sources[2]);
+  const Type part = instruction.type, byte = instruction.source_type;
+  assign(warp, instruction.results[0], mask, [&](int lane) {
+    uint64_t sum = c[lane];
+    for (int i = 0; i * part.bits < 32; ++i) {
+      sum += extend(a[lane] >> (i * part.bits), part) *
+             extend(b[lane] >> (instruction.mode + i * 8), byte);
+    }
+    return sum;
+  });
+}
+
+// The compiler makes these out of plain sums of bytes.
+bool decode_dot_product(Statement& statement, Type type) {
+  const bool has_halves = statement.opcode == "dp2a";
+  if (!has_halves && statement.opcode != "dp4a") return false;
+  statement.expect_operands(1, 3);
+  Instruction& instruction = statement.instruction;
+  instruction.type = {type.kind, has_halves ? 16 : 8};
+  instruction.source_type = {statement.take_type().kind, 8};
+  instruction.mode = has_halves ? 16 * statement.take_one({"lo", "hi"}) : 0;
+  instruction.run = run_dot_product;
+  return true;
+}
+
 // These ignore the type: a reader of the result looks only at the bits that the type covers.
 bool decode_logic(Statement& s) {
   const std::string_view op = s.opcode;
@@ -241,14 +270,15 @@ bool decode_logic(Statement& s) {
 
 bool decode_integer(Statement& statement) {
   const Type type = statement.take_type();
-  return decode_logic(statement) || with_integer_type(type, [&]<class T>(T) {
-           if constexpr (sizeof(T) >= 4) {
-             if (decode_link<T>(statement) || decode_bit_counts_and_fields<T>(statement)) {
-               return true;
-             }
-           }
-           return decode_arithmetic<T>(statement);
-         });
+  if (decode_logic(statement) || decode_dot_product(statement, type)) return true;
+  return with_integer_type(type, [&]<class T>(T) {
+    if constexpr (sizeof(T) >= 4) {
+      if (decode_link<T>(statement) || decode_bit_counts_and_fields<T>(statement)) {
+        return true;
+      }
+    }
+    return decode_arithmetic<T>(statement);
+  });
 }
 
 }  // namespace braze::sim

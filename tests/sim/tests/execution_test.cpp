@@ -132,6 +132,20 @@ TEST_F(Execution, AtomicsFromManyBlocksAddUp) {
   }
 }
 
+TEST_F(Execution, VectorsOfBytesSumAndMultiply) {
+  for (const int architecture : architectures()) {
+    CUfunction k = kernel(R"(KERNEL k(const char4* in, int* out) {
+      const char4 a = in[0], b = in[1];
+      out[0] = a.x + a.y + a.z + a.w;
+      out[1] = a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+    })",
+                          architecture);
+    const CUdeviceptr out = allocate(8);
+    ASSERT_EQ(run(k, {1, 1}, upload<int8_t>({-128, 2, -3, 4, 5, -6, 7, 127}), out), clean);
+    EXPECT_EQ(download<int>(out, 2), (std::vector{-125, -640 - 12 - 21 + 508}));
+  }
+}
+
 TEST_F(Execution, ABlockCanWaitForALaterOne) {
   CUfunction k = kernel(R"(KERNEL k(volatile int* flag, int* data) {
     if (blockIdx.x == 3) { data[0] = 42; __threadfence(); *flag = 1; }

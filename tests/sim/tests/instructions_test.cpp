@@ -87,7 +87,7 @@ void Instructions::compare_integers(const std::string& type) {
               BOTH((a & b) ^ (~a | (b >> 3))), BOTH(a >> (b & (sizeof(T) * 8 - 1))),
               BOTH(1ULL * a << (b & 63)), BOTH((a <= b) + 2 * (a != b) + 4 * (a > 0 && b > 2)),
               BOTH((signed char)a + (unsigned short)b), BOTH(a > 0 ? a : 0ULL - a),
-              BOTH(T(float(a / 2))), BOTH(T(double(a / 2)))},
+              BOTH(T(float(a >> 1))), BOTH(T(double(a >> 1)))},
              values);
 }
 
@@ -205,6 +205,8 @@ constexpr auto cases = std::to_array<Case>({
     {"shf.l.wrap.b32 r, 0x80000000, 1, 33", 3},
     {"shf.r.clamp.b32 r, 1, 2, 99", 2},
     {"lop3.b32 r, 0xff00, 0x1234, 0x5678, 0xca", 0x1278},
+    {"dp4a.s32.u32 r, 0xff020304, 0x80010101, 1000", 881},
+    {"dp2a.hi.u32.s32 r, 0xffff0002, 0x01fd7777, 1", 65530},
     {"clz.b64 r, 1", 63},
     {"popc.b32 r, -1", 32},
     {"brev.b32 r, 6", 0x60000000},
