@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "braze/export.h"
+#include "braze/size.h"
 #include "braze/tensor.h"
 
 namespace braze {
@@ -48,7 +49,6 @@ struct ScalarValue {
 };
 
 using ScalarValues = std::map<std::string, ScalarValue, std::less<>>;
-using SizeValues = std::map<std::string, int64_t, std::less<>>;
 
 // Workspaces, and the memory that an Allocator returns, start at a multiple of this.
 inline constexpr int64_t buffer_alignment = 64;

@@ -14,6 +14,7 @@
 
 namespace braze {
 
+class Executable;
 class Graph;
 
 // A machine to schedule for. A figure that is 0 keeps the machine's own.
@@ -67,7 +68,7 @@ class BRAZE_API CompiledGraph {
   CallSpec call_spec(TensorList inputs, TensorList outputs = {}, SizeValues sizes = {}) const;
   std::vector<Dims> output_shapes(const CallSpec& call) const;
   int64_t workspace_bytes(const CallSpec& call, Device device = {}) const;
-  // Compiles and loads the call's kernels now, so that the call itself will not.
+  // Compiles and loads the call's kernels now, so that the call finds them in the kernel cache.
   void prepare(const CallSpec& call, Device device = {}) const;
 
   // One of `dump_kinds`. It needs no GPU. With no target name, llvm and asm are for "cpu", cuda and
@@ -80,9 +81,9 @@ class BRAZE_API CompiledGraph {
 
  private:
   friend BRAZE_API CompiledGraph compile(const Graph& graph, const CompileOptions& options);
-  friend class Program;
-  explicit CompiledGraph(std::shared_ptr<class Program> program) : program_(std::move(program)) {}
-  std::shared_ptr<Program> program_;
+  explicit CompiledGraph(std::shared_ptr<Executable> executable)
+      : executable_(std::move(executable)) {}
+  std::shared_ptr<Executable> executable_;
 };
 
 // Cuts the graph into kernels. Each is compiled when a call first needs it.
@@ -90,8 +91,5 @@ BRAZE_API CompiledGraph compile(const Graph& graph, const CompileOptions& option
 
 // Whether this build and this machine can run graphs on the device.
 BRAZE_API bool is_available(Device device);
-
-// Whether an op of the text format takes tensor operands of these dtypes, in order.
-BRAZE_API bool is_supported(std::string_view op, const std::vector<DType>& operands);
 
 }  // namespace braze

@@ -13,7 +13,8 @@ namespace braze {
 // of `stream`, which must outlive the tensor.
 BRAZE_API Tensor empty(DType dtype, const Dims& shape, Device device = {}, Stream stream = nullptr);
 
-// A row-major copy on `device`. It waits for `stream`, and the copy is complete on return.
+// A row-major copy on `device`, complete on return. It is made in the order of `stream`, which
+// belongs to the GPU that it comes from, or else to the one that it goes to.
 BRAZE_API Tensor copy_to(const Tensor& tensor, Device device, Stream stream = nullptr);
 
 // The tensor itself if it is row-major, or else a copy on its device.

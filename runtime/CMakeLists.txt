@@ -1,0 +1,49 @@
+# Kernels on disk are valid only for the sources that made them.
+file(GLOB hashed_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/codegen/*.cpp
+     ${PROJECT_SOURCE_DIR}/codegen/*.h ${PROJECT_SOURCE_DIR}/ir/number.cpp cpu/jit.cpp cuda/nvrtc.cpp)
+add_custom_command(OUTPUT source_hash.cpp
+  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${hashed_sources}" -DOUTPUT=source_hash.cpp
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/source_hash.cmake
+  DEPENDS ${hashed_sources} source_hash.cmake VERBATIM)
+
+add_subdirectory(io)
+
+set(lower_layers braze_scheduler braze_ir)
+if(TARGET braze_codegen)
+  list(PREPEND lower_layers braze_codegen)
+endif()
+
+braze_layer(braze_runtime
+  backend.cpp call_checks.cpp compile.cpp disk_cache.cpp dump.cpp executable.cpp hash.cpp
+  kernel_cache.cpp log.cpp memory.cpp overlap.cpp planner.cpp workspace.cpp
+  cpu/backend.cpp cpu/pool.cpp cpu/threads.cpp cuda/backend.cpp cuda/driver.cpp cuda/nvrtc.cpp
+  ${CMAKE_CURRENT_BINARY_DIR}/source_hash.cpp
+  $<TARGET_OBJECTS:braze_readers> $<TARGET_OBJECTS:braze_io>)
+target_link_libraries(braze_runtime
+  PUBLIC ${lower_layers} braze_dlpack
+  PRIVATE braze_cuda_headers braze_xxhash spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(cuda/nvrtc.cpp PROPERTIES
+  COMPILE_DEFINITIONS BRAZE_NVRTC_HINT="${BRAZE_NVRTC_HINT}")
+if(BRAZE_CPU)
+  target_sources(braze_runtime PRIVATE cpu/jit.cpp)
+  target_link_libraries(braze_runtime PRIVATE braze_llvm OpenMP::OpenMP_CXX)
+else()
+  target_sources(braze_runtime PRIVATE cpu/no_jit.cpp)
+endif()
+
+# All layers in one shared library. It stays loaded, since it keeps objects for the whole process.
+add_library(braze SHARED)
+add_library(braze::braze ALIAS braze)
+foreach(layer braze_runtime ${lower_layers})
+  target_sources(braze PRIVATE $<TARGET_OBJECTS:${layer}>)
+endforeach()
+target_sources(braze PRIVATE $<TARGET_OBJECTS:braze_readers> $<TARGET_OBJECTS:braze_io>)
+target_link_libraries(braze PRIVATE braze_runtime)
+target_include_directories(braze PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(braze SYSTEM INTERFACE $<BUILD_INTERFACE:${BRAZE_DLPACK_INCLUDE_DIR}>)
+target_compile_features(braze INTERFACE cxx_std_20)
+target_link_options(braze PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                    LINKER:-z,nodelete LINKER:--as-needed)
+set_target_properties(braze PROPERTIES VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,0 +1,84 @@
+// One device, as the rest of the runtime sees it: its compiler, its memory and its launches.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "braze/call.h"
+#include "braze/compile.h"
+#include "codegen/kernel.h"
+#include "scheduler/target.h"
+
+namespace braze {
+
+// Code that a device can run. It is unloaded after its last owner has let go of it.
+struct LoadedKernel {
+  void* entry = nullptr;  // A CpuKernel or a CUfunction.
+  int threads = 1;
+  std::shared_ptr<void> code;
+};
+
+struct LaunchSize {
+  int64_t grid = 0;
+  int64_t elements = 0;
+};
+
+// Backends are never destroyed, and any thread may call them.
+class Backend {
+ public:
+  // The device's own target, or that of `spec` as far as the device can follow it.
+  virtual Target target(const TargetSpec& spec) const = 0;
+  virtual std::string model() const = 0;
+
+  // Everything but the Kernel and Braze's own source that decides what `compile` returns.
+  virtual std::string compiler_identity() const = 0;
+  virtual std::string compile(const Kernel& kernel) const = 0;
+  virtual LoadedKernel load(const std::string& code, const Kernel& kernel) = 0;
+
+  // Memory that is allocated and freed in the order of `stream`.
+  virtual std::shared_ptr<void> allocate(int64_t bytes, Stream stream) = 0;
+  // Memory that any stream may use until its owner is dropped. Allocating it may wait.
+  virtual std::shared_ptr<void> allocate_lasting(int64_t bytes) = 0;
+  // Frees dropped code and lasting memory, after waiting for the launches that might use them. It
+  // leaves them for later while `stream` is being captured.
+  virtual void release_dropped(Stream stream) = 0;
+
+  enum class Direction : uint8_t { to_device, to_host, within_device };
+  // Complete on return.
+  virtual void copy(void* to, const void* from, int64_t bytes, Direction direction,
+                    Stream stream) = 0;
+  virtual void synchronize(Stream stream) = 0;
+
+  virtual void launch(const LoadedKernel& kernel, std::span<uint64_t> arguments, LaunchSize size,
+                      Stream stream, const CallOptions& options) = 0;
+
+  // The word where all of a GPU's kernels report a bad index. On the CPU each call has its own.
+  struct ErrorFlag {
+    int32_t* host = nullptr;
+    uint64_t device = 0;
+  };
+  ErrorFlag error_flag;
+
+ protected:
+  ~Backend() = default;
+};
+
+Backend& cpu_backend();
+// Throws an Error that says what is missing.
+Backend& cuda_backend(int index);
+
+Backend& backend_of(Device device);
+
+// The GPUs that this process has used so far.
+std::vector<Backend*> opened_cuda_backends();
+
+// Clears the flag, and throws the IndexError that it stood for.
+void raise_index_error(int32_t& flag, bool from_earlier_call);
+
+// What `spec` names, with its figures.
+Target resolve_target(const TargetSpec& spec);
+
+}  // namespace braze

@@ -1,0 +1,289 @@
+// Calling a CompiledGraph. A warm call with supplied outputs takes one lock and allocates nothing.
+#include "braze/compile.h"
+
+#include <algorithm>
+
+#include "braze/memory.h"
+#include "ir/check.h"
+#include "ir/number.h"
+#include "runtime/call_checks.h"
+#include "runtime/cpu/threads.h"
+#include "runtime/executable.h"
+#include "runtime/stack_arena.h"
+
+namespace braze {
+namespace {
+
+// A CPU call keeps temporaries up to this size on its stack.
+constexpr int64_t max_stack_workspace = 4096;
+
+uint64_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+int64_t misalignment_of(const Tensor& tensor) { return address_of(tensor.data) % buffer_alignment; }
+
+CallSpec spec_of(TensorList inputs, TensorList outputs, SizeValues sizes, bool aliased) {
+  const auto specs = [](TensorList tensors) {
+    std::vector<TensorSpec> result(tensors.size());
+    std::ranges::transform(tensors, result.begin(), [](const Tensor& tensor) {
+      // An empty tensor may have any address.
+      const bool empty = std::ranges::find(tensor.shape, 0) != tensor.shape.end();
+      return TensorSpec{tensor.shape, tensor.strides, empty ? 0 : misalignment_of(tensor)};
+    });
+    return result;
+  };
+  return {specs(inputs), specs(outputs), std::move(sizes), aliased};
+}
+
+// Everything that a Plan rests on. Each list follows its length, so no two calls share one.
+std::pmr::vector<int64_t> signature_of(const GraphData& graph, TensorList inputs,
+                                       TensorList outputs, const SizeValues& sizes,
+                                       const CheckedCall& call, StackArena& arena) {
+  std::pmr::vector<int64_t> words(&arena);
+  words.reserve(8 * (inputs.size() + outputs.size() + sizes.size() + 1));
+  words.push_back(call.device.index * int64_t{8} + (call.device.kind == DeviceKind::cuda) * 4 +
+                  call.aliased * 2 + outputs.empty());
+  const auto add = [&](const Tensor& tensor) {
+    words.push_back(tensor.rank() * buffer_alignment + misalignment_of(tensor));
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      words.push_back(tensor.shape[axis]);
+      if (tensor.shape[axis] > 1) words.push_back(tensor.strides[axis]);
+    }
+  };
+  for (const Tensor& input : inputs) add(input);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (graph.outputs[i].into < 0) add(outputs[i]);
+  }
+  for (const auto& [name, value] : sizes) {
+    words.push_back(name.size());
+    words.insert(words.end(), name.begin(), name.end());
+    words.push_back(value);
+  }
+  return words;
+}
+
+// The conversions that are sure to be allowed. The Binder judges the rest, but allocates.
+std::optional<uint64_t> plain_scalar_bits(const ScalarValue& scalar, DType dtype) {
+  if (const double* real = std::get_if<double>(&scalar.value)) {
+    return is_float(dtype) ? std::optional(float_to_bits(*real, dtype)) : std::nullopt;
+  }
+  const uint64_t* natural = std::get_if<uint64_t>(&scalar.value);
+  const int64_t integer = natural ? *natural : std::get<int64_t>(scalar.value);
+  if (integer < 0 && (natural || dtype == u64)) {
+    return natural && dtype == u64 ? std::optional(*natural) : std::nullopt;
+  }
+  const uint64_t bits = integer_to_bits(integer, dtype);
+  const bool fits = is_float(dtype) || bits_to_integer(bits, dtype) == integer;
+  return fits ? std::optional(bits) : std::nullopt;
+}
+
+void bind_scalars(const Executable& executable, const ScalarValues& given,
+                  std::span<uint64_t> words) {
+  bool plain = given.size() == words.size();
+  for (size_t i = 0; plain && i < words.size(); ++i) {
+    const Node& node = executable.graph.nodes[executable.graph.scalars[i]];
+    const auto found = given.find(node.name);
+    const auto bits =
+        found == given.end() ? std::nullopt : plain_scalar_bits(found->second, node.dtype);
+    plain = bits.has_value();
+    words[i] = bits.value_or(0);
+  }
+  if (!plain) std::ranges::copy(executable.binder.bind_scalars(given), words.begin());
+}
+
+void launch_steps(const Plan& plan, Backend& backend, std::span<const uint64_t> sources,
+                  Stream stream, const CallOptions& options, StackArena& arena) {
+  if (backend.error_flag.host) raise_index_error(*backend.error_flag.host, true);
+  int32_t own_flag = 0;
+  const uint64_t flag = backend.error_flag.host ? backend.error_flag.device : address_of(&own_flag);
+  if (options.launched) options.launched->clear();
+  std::pmr::vector<uint64_t> arguments(&arena);
+  for (const Step& step : plan.steps) {
+    arguments.assign(step.arguments.begin(), step.arguments.end());
+    for (const auto& [argument, source] : step.patches) {
+      arguments[argument] += source == Sources::error_flag ? flag : sources[source];
+    }
+    backend.launch(*step.kernel, arguments, step.size, stream, options);
+    if (options.launched) options.launched->push_back(step.label());
+  }
+  raise_index_error(own_flag, false);
+}
+
+// One call, from its checks to its launches.
+class Call {
+ public:
+  // `outputs` is empty if they are still to be allocated.
+  Call(Executable& executable, TensorList inputs, TensorList outputs, const CallOptions& options)
+      : graph_(executable.graph), inputs_(inputs), options_(options), slots_(graph_) {
+    if (options.threads < 0 || options.threads > max_threads) {
+      fail("threads is {}: expected 0 to {}", options.threads, max_threads);
+    }
+    const CheckedCall call = check_tensors(graph_, inputs, outputs, options.device, arena_);
+    device_ = call.device;
+    backend_ = &backend_of(device_);
+    sources_.resize(slots_.count);
+    bind_scalars(executable, options.scalars, std::span(sources_).subspan(slots_.scalars));
+
+    const auto words = signature_of(graph_, inputs, outputs, options.sizes, call, arena_);
+    const std::string_view signature(reinterpret_cast<const char*>(words.data()),
+                                     words.size() * sizeof(int64_t));
+    plan_ = executable.find_plan(signature);
+    if (!plan_) {
+      plan_ =
+          executable.load(spec_of(inputs, outputs, options.sizes, call.aliased), device_, options);
+      executable.keep_plan(signature, plan_);
+    }
+
+    sources_[Sources::constants] = address_of(plan_->constants.get());
+    set_addresses(Sources::inputs, inputs);
+    set_addresses(slots_.outputs, outputs);
+    if (options.workspace.data && plan_->workspace_bytes > 0) {
+      check_workspace(options.workspace, plan_->workspace_bytes, inputs, outputs);
+      sources_[Sources::workspace] = address_of(options.workspace.data);
+    }
+  }
+
+  std::vector<Tensor> allocate_outputs() {
+    std::vector<Tensor> outputs;
+    outputs.reserve(graph_.outputs.size());
+    for (const Output& output : graph_.outputs) {
+      if (output.into >= 0) {
+        outputs.push_back(inputs_[output.into]);
+        continue;
+      }
+      Tensor& tensor =
+          outputs.emplace_back(Tensor::borrow(nullptr, graph_.nodes[output.value].dtype,
+                                              plan_->output_shapes[outputs.size()], device_));
+      const int64_t bytes = tensor.element_count() * size_of(tensor.dtype);
+      if (bytes > 0) tensor.owner = allocate(bytes);
+      tensor.data = tensor.owner.get();
+    }
+    set_addresses(slots_.outputs, outputs);
+    return outputs;
+  }
+
+  void run() {
+    std::shared_ptr<void> workspace;
+    if (needs_workspace()) {
+      const int64_t bytes = plan_->workspace_bytes;
+      const bool small = device_.kind == DeviceKind::cpu && bytes <= max_stack_workspace;
+      if (!small || options_.allocator) workspace = allocate(bytes);
+      sources_[Sources::workspace] =
+          address_of(workspace ? workspace.get() : arena_.allocate(bytes, buffer_alignment));
+    }
+    launch_steps(*plan_, *backend_, sources_, options_.stream, options_, arena_);
+  }
+
+  // What a BoundCall keeps.
+  struct Pinned {
+    std::shared_ptr<const Plan> plan;
+    Backend* backend;
+    std::vector<uint64_t> sources;
+    std::shared_ptr<void> workspace;
+  };
+
+  Pinned pin() {
+    std::shared_ptr<void> workspace;
+    if (needs_workspace()) {
+      backend_->release_dropped(options_.stream);
+      workspace = options_.allocator ? allocate(plan_->workspace_bytes)
+                                     : backend_->allocate_lasting(plan_->workspace_bytes);
+      sources_[Sources::workspace] = address_of(workspace.get());
+    }
+    return {plan_, backend_, {sources_.begin(), sources_.end()}, std::move(workspace)};
+  }
+
+ private:
+  bool needs_workspace() const { return plan_->workspace_bytes > 0 && !options_.workspace.data; }
+
+  void set_addresses(int first, TensorList tensors) {
+    for (const Tensor& tensor : tensors) sources_[first++] = address_of(tensor.data);
+  }
+
+  std::shared_ptr<void> allocate(int64_t bytes) const {
+    if (!options_.allocator) return backend_->allocate(bytes, options_.stream);
+    std::shared_ptr<void> memory = options_.allocator(bytes, device_, options_.stream);
+    if (!memory) fail("the host's allocator gave no memory for {} bytes", bytes);
+    if (address_of(memory.get()) % buffer_alignment != 0) {
+      fail("the host's allocator must align its memory to {} bytes", buffer_alignment);
+    }
+    return memory;
+  }
+
+  StackArena arena_;
+  const GraphData& graph_;
+  const TensorList inputs_;
+  const CallOptions& options_;
+  const Sources slots_;
+  Device device_;
+  Backend* backend_;
+  std::shared_ptr<const Plan> plan_;
+  std::pmr::vector<uint64_t> sources_{&arena_};
+};
+
+}  // namespace
+
+struct BoundCall::State {
+  Call::Pinned call;
+  CallOptions options;
+  std::vector<std::shared_ptr<void>> owners;
+};
+
+void BoundCall::operator()() const { (*this)(state_->options.stream); }
+
+void BoundCall::operator()(Stream stream) const {
+  StackArena arena;
+  const Call::Pinned& call = state_->call;
+  launch_steps(*call.plan, *call.backend, call.sources, stream, state_->options, arena);
+}
+
+std::vector<Tensor> CompiledGraph::operator()(TensorList inputs, const CallOptions& options) const {
+  Call call(*executable_, inputs, {}, options);
+  std::vector<Tensor> outputs = call.allocate_outputs();
+  call.run();
+  return outputs;
+}
+
+void CompiledGraph::run(TensorList inputs, TensorList outputs, const CallOptions& options) const {
+  check_output_count(executable_->graph, outputs.size());
+  Call(*executable_, inputs, outputs, options).run();
+}
+
+BoundCall CompiledGraph::bind(TensorList inputs, TensorList outputs,
+                              const CallOptions& options) const {
+  check_output_count(executable_->graph, outputs.size());
+  BoundCall::State state{Call(*executable_, inputs, outputs, options).pin(), options};
+  for (const TensorList tensors : {inputs, outputs}) {
+    for (const Tensor& tensor : tensors) state.owners.push_back(tensor.owner);
+  }
+  return BoundCall(std::make_shared<const BoundCall::State>(std::move(state)));
+}
+
+CallSpec CompiledGraph::call_spec(TensorList inputs, TensorList outputs, SizeValues sizes) const {
+  StackArena arena;
+  const CheckedCall call = check_tensors(executable_->graph, inputs, outputs, std::nullopt, arena);
+  return spec_of(inputs, outputs, std::move(sizes), call.aliased);
+}
+
+std::vector<Dims> CompiledGraph::output_shapes(const CallSpec& call) const {
+  return executable_->output_shapes(call);
+}
+
+int64_t CompiledGraph::workspace_bytes(const CallSpec& call, Device device) const {
+  return executable_->plan(call, device).workspace_bytes;
+}
+
+void CompiledGraph::prepare(const CallSpec& call, Device device) const {
+  executable_->load(call, device, {});
+}
+
+CompiledGraph compile(const Graph& graph, const CompileOptions& options) {
+  if (graph.data().outputs.empty()) fail("compile: the graph has no output");
+  // A wrong option fails here, not at the first call.
+  cpu_backend().target(options.cpu);
+  if (!options.gpu.name.empty() && !resolve_target(options.gpu).gpu) {
+    fail("a GPU cannot follow the schedules of '{}'", options.gpu.name);
+  }
+  return CompiledGraph(std::make_shared<Executable>(graph, options));
+}
+
+}  // namespace braze

@@ -1,0 +1,104 @@
+// The CPU as a Backend.
+#include "runtime/backend.h"
+
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "codegen/emit_llvm.h"
+#include "ir/check.h"
+#include "runtime/cpu/jit.h"
+#include "runtime/cpu/pool.h"
+#include "runtime/cpu/threads.h"
+#include "runtime/process.h"
+
+namespace braze {
+namespace {
+
+// Fewer points are done before a second thread has woken.
+constexpr int64_t min_parallel_elements = 32768;
+// For systems that do not report their caches.
+constexpr int64_t typical_cache_bytes = 8 << 20;
+
+int host_vector_bytes() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) return 64;
+  if (__builtin_cpu_supports("avx2")) return 32;
+#endif
+  return 16;
+}
+
+int64_t host_cache_bytes() {
+  for (const int level : {_SC_LEVEL3_CACHE_SIZE, _SC_LEVEL2_CACHE_SIZE}) {
+    if (const int64_t bytes = sysconf(level); bytes > 0) return bytes;
+  }
+  return typical_cache_bytes;
+}
+
+class CpuBackend final : public Backend {
+ public:
+  Target target(const TargetSpec& spec) const override {
+    if (!spec.name.empty() && spec.name != "cpu") {
+      fail("the CPU cannot follow the schedules of '{}'", spec.name);
+    }
+    const int vector_bytes = spec.vector_bytes != 0 ? spec.vector_bytes : host_vector_bytes();
+    if (vector_bytes != 16 && vector_bytes != 32 && vector_bytes != 64) {
+      fail("target cpu: vector_bytes is {}, expected 16, 32 or 64", vector_bytes);
+    }
+    if (spec.cache_bytes < 0) fail("target cpu: cache_bytes is {}", spec.cache_bytes);
+    return cpu_target(vector_bytes, spec.cache_bytes > 0 ? spec.cache_bytes : cache_bytes_);
+  }
+
+  std::string model() const override {
+    std::ifstream file("/proc/cpuinfo");
+    for (std::string line; std::getline(file, line);) {
+      const size_t colon = line.find(": ");
+      if (line.starts_with("model name") && colon != line.npos) return line.substr(colon + 2);
+    }
+    return "CPU";
+  }
+
+  std::string compiler_identity() const override { return cpu_jit_identity(); }
+
+  std::string compile(const Kernel& kernel) const override {
+    return compile_for_cpu(kernel, CpuCode::object);
+  }
+
+  LoadedKernel load(const std::string& code, const Kernel& kernel) override {
+    return load_cpu_object(code, kernel.name);
+  }
+
+  std::shared_ptr<void> allocate(int64_t bytes, Stream) override { return allocate_host(bytes); }
+  std::shared_ptr<void> allocate_lasting(int64_t bytes) override { return allocate_host(bytes); }
+
+  // A call on the CPU is over when it returns, so nothing is left to wait for.
+  void release_dropped(Stream) override {}
+  void synchronize(Stream) override {}
+
+  void copy(void* to, const void* from, int64_t bytes, Direction, Stream) override {
+    std::memcpy(to, from, bytes);
+  }
+
+  void launch(const LoadedKernel& kernel, std::span<uint64_t> arguments, LaunchSize size, Stream,
+              const CallOptions& options) override {
+    const auto run = [entry = reinterpret_cast<CpuKernel>(kernel.entry), slots = arguments.data()](
+                         int64_t begin, int64_t end) { entry(slots, begin, end); };
+    if (size.grid == 1 || size.elements < min_parallel_elements) {
+      run(0, size.grid);
+    } else if (options.parallel_for) {
+      options.parallel_for(size.grid, run);
+    } else {
+      parallel_for(size.grid, thread_count(options.threads), run);
+    }
+  }
+
+ private:
+  const int64_t cache_bytes_ = host_cache_bytes();
+};
+
+}  // namespace
+
+Backend& cpu_backend() { return immortal<CpuBackend>(); }
+
+}  // namespace braze

@@ -1,0 +1,190 @@
+#include "runtime/cpu/jit.h"
+
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include "codegen/emit_llvm.h"
+#include "ir/check.h"
+#include "runtime/process.h"
+
+namespace braze {
+namespace {
+
+namespace orc = llvm::orc;
+
+// Kernels come with explicit vectors, so a full pipeline would cost time and gain little.
+constexpr const char* pipeline =
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+
+void check(llvm::Error error) {
+  if (error) fail("the CPU's JIT failed: {}", llvm::toString(std::move(error)));
+}
+
+template <typename T>
+decltype(auto) unwrap(llvm::Expected<T> expected) {
+  if (!expected) check(expected.takeError());
+  return static_cast<T>(std::forward<T>(*expected));
+}
+
+orc::JITTargetMachineBuilder host_machine() {
+  static const orc::JITTargetMachineBuilder* const host = [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    auto* machine = new auto(unwrap(orc::JITTargetMachineBuilder::detectHost()));
+    machine->setCodeGenOptLevel(llvm::CodeGenOptLevel::Default);
+    machine->setRelocationModel(llvm::Reloc::PIC_);
+    machine->setCodeModel(llvm::CodeModel::Small);
+    machine->getOptions().AllowFPOpFusion = llvm::FPOpFusion::Standard;  // Only where marked.
+    return machine;
+  }();
+  return *host;
+}
+
+void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  llvm::ModulePassManager passes;
+  check(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+// Asks named libraries, not the process: a host may hide its symbols, or define others like them.
+void* find_library_function(const std::string& name) {
+  static const std::array libraries = {dlopen("libm.so.6", RTLD_NOW), dlopen("libc.so.6", RTLD_NOW),
+                                       dlopen("libgcc_s.so.1", RTLD_NOW)};
+  void* address = find_vector_math(name.c_str());
+  for (void* library : libraries) {
+    if (!address && library) address = dlsym(library, name.c_str());
+  }
+  return address;
+}
+
+class LibraryFunctions : public orc::DefinitionGenerator {
+  llvm::Error tryToGenerate(orc::LookupState&, orc::LookupKind, orc::JITDylib& library,
+                            orc::JITDylibLookupFlags, const orc::SymbolLookupSet& wanted) override {
+    orc::SymbolMap found;
+    for (const auto& [name, flags] : wanted) {
+      if (void* address = find_library_function((*name).str())) {
+        found[name] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
+      }
+    }
+    if (found.empty()) return llvm::Error::success();
+    return library.define(orc::absoluteSymbols(std::move(found)));
+  }
+};
+
+// Each kernel gets a JITDylib, since their names repeat and each is unloaded by itself.
+class Loader {
+ public:
+  // No platform and no unwind tables: both would look for LLVM's own symbols in the process.
+  Loader()
+      : jit_(unwrap(orc::LLJITBuilder()
+                        .setJITTargetMachineBuilder(host_machine())
+                        .setLinkProcessSymbolsByDefault(false)
+                        .setPlatformSetUp(orc::setUpInactivePlatform)
+                        .setObjectLinkingLayerCreator([](orc::ExecutionSession& session, auto&...) {
+                          return std::make_unique<orc::ObjectLinkingLayer>(session);
+                        })
+                        .create())) {
+    jit_->getMainJITDylib().addGenerator(std::make_unique<LibraryFunctions>());
+    jit_->getExecutionSession().setErrorReporter(
+        [this](llvm::Error error) { link_error_ = llvm::toString(std::move(error)); });
+  }
+
+  LoadedKernel load(const std::string& object, const std::string& symbol) {
+    // Declared before the lock, which its deleter takes.
+    LoadedKernel kernel;
+    const std::lock_guard lock(mutex_);
+    orc::JITDylib& library =
+        jit_->getExecutionSession().createBareJITDylib(std::to_string(loaded_++));
+    kernel.code = std::shared_ptr<orc::JITDylib>(&library, [this](auto* code) { unload(*code); });
+    library.addToLinkOrder(jit_->getMainJITDylib());
+    link_error_.clear();
+    check(jit_->addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
+    auto address = jit_->lookup(library, symbol);
+    if (!address) fail("cannot load {}: {} {}", symbol, toString(address.takeError()), link_error_);
+    kernel.entry = address->toPtr<void*>();
+    return kernel;
+  }
+
+ private:
+  void unload(orc::JITDylib& library) {
+    const std::lock_guard lock(mutex_);
+    llvm::consumeError(jit_->getExecutionSession().removeJITDylib(library));
+  }
+
+  std::mutex mutex_;
+  std::unique_ptr<orc::LLJIT> jit_;
+  std::string link_error_;
+  uint64_t loaded_ = 0;
+};
+
+}  // namespace
+
+bool has_cpu_jit() { return true; }
+
+std::string compile_for_cpu(const Kernel& kernel, CpuCode form) {
+  const std::unique_ptr<llvm::TargetMachine> machine = unwrap(host_machine().createTargetMachine());
+  llvm::LLVMContext context;
+  const std::unique_ptr<llvm::Module> module = emit_llvm(kernel, context);
+  module->setDataLayout(machine->createDataLayout());
+#if LLVM_VERSION_MAJOR >= 21
+  module->setTargetTriple(machine->getTargetTriple());
+#else
+  module->setTargetTriple(machine->getTargetTriple().str());
+#endif
+
+  llvm::SmallString<0> text;
+  llvm::raw_svector_ostream stream(text);
+  // LLVM aborts on IR that is not well formed.
+  if (llvm::verifyModule(*module, &stream)) internal_error(std::string(text));
+  optimise(*module, *machine);
+  if (form == CpuCode::llvm) {
+    module->print(stream, nullptr);
+  } else {
+    llvm::legacy::PassManager passes;
+    const auto file_type = form == CpuCode::object ? llvm::CodeGenFileType::ObjectFile
+                                                   : llvm::CodeGenFileType::AssemblyFile;
+    require(!machine->addPassesToEmitFile(passes, stream, nullptr, file_type),
+            "LLVM cannot emit code for this CPU");
+    passes.run(*module);
+  }
+  return std::string(text);
+}
+
+std::string cpu_jit_identity() {
+  const orc::JITTargetMachineBuilder machine = host_machine();
+  std::vector<std::string> features = machine.getFeatures().getFeatures();
+  std::ranges::sort(features);
+  std::string identity =
+      fmt::format("LLVM {} glibc {} {} {} ", LLVM_VERSION_STRING, gnu_get_libc_version(),
+                  machine.getTargetTriple().str(), machine.getCPU());
+  for (const std::string& feature : features) identity += feature;
+  return identity;
+}
+
+LoadedKernel load_cpu_object(const std::string& object, const std::string& symbol) {
+  return immortal<Loader>().load(object, symbol);
+}
+
+}  // namespace braze

@@ -1,0 +1,17 @@
+// How many threads a call may use, and the parallel-for that Braze brings.
+#pragma once
+
+#include "braze/call.h"
+
+namespace braze {
+
+// OpenMP ends the process when it cannot start a thread, so absurd counts are refused.
+inline constexpr int max_threads = 1024;
+
+// `requested`, or if that is 0, BRAZE_NUM_THREADS or else OpenMP's count.
+int thread_count(int requested);
+
+// Gives each thread one contiguous range.
+void parallel_for(int64_t count, int threads, const RangeBody& body);
+
+}  // namespace braze

@@ -1,0 +1,187 @@
+#include "runtime/cuda/nvrtc.h"
+
+#include <link.h>
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+#include <sstream>
+#include <vector>
+
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/library.h"
+#include "runtime/process.h"
+
+#define BRAZE_NVRTC_FUNCTIONS(X) \
+  X(nvrtcCompileProgram)         \
+  X(nvrtcCreateProgram)          \
+  X(nvrtcDestroyProgram)         \
+  X(nvrtcGetCUBIN)               \
+  X(nvrtcGetCUBINSize)           \
+  X(nvrtcGetErrorString)         \
+  X(nvrtcGetNumSupportedArchs)   \
+  X(nvrtcGetPTX)                 \
+  X(nvrtcGetPTXSize)             \
+  X(nvrtcGetProgramLog)          \
+  X(nvrtcGetProgramLogSize)      \
+  X(nvrtcGetSupportedArchs)      \
+  X(nvrtcVersion)
+
+namespace braze {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> search_paths() {
+  // The loader's own path comes first.
+  std::vector<fs::path> folders = {""};
+  for (const fs::path root :
+       {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string("/usr/local/cuda")}) {
+    if (!root.empty()) folders.insert(folders.end(), {root / "lib64", root / "lib"});
+  }
+  folders.push_back(fs::path(BRAZE_NVRTC_HINT).parent_path());
+  if (const fs::path chosen = environment("BRAZE_NVRTC"); !chosen.empty()) {
+    std::error_code unreadable;
+    if (!fs::is_directory(chosen, unreadable)) return {chosen};
+    folders = {chosen};
+  }
+  // A driver cannot load the code of a newer major version.
+  std::vector<std::string> names = {"libnvrtc.so.13", "libnvrtc.so.12"};
+  if (driver_major_version() == 12) std::ranges::reverse(names);
+  std::vector<fs::path> paths;
+  for (const std::string& name : names) {
+    for (const fs::path& folder : folders) paths.push_back(folder / name);
+  }
+  return paths;
+}
+
+void* open_nvrtc() {
+  std::string tried;
+  for (const fs::path& path : search_paths()) {
+    if (void* library = dlopen(path.c_str(), RTLD_NOW)) return library;
+    tried += fmt::format("\n  {}", dlerror());
+  }
+  fail("NVRTC 12 or 13 is missing. Install it, or set BRAZE_NVRTC to its file or folder. Tried:{}",
+       tried);
+}
+
+struct Nvrtc {
+  Nvrtc() {
+    void* library = open_nvrtc();
+#define BRAZE_RESOLVE(name) resolve(name, library, BRAZE_SYMBOL(name), "NVRTC");
+    BRAZE_NVRTC_FUNCTIONS(BRAZE_RESOLVE)
+#undef BRAZE_RESOLVE
+    check(nvrtcVersion(&major, &minor));
+    if (major < 12) fail("NVRTC {}.{} is too old: expected 12 or 13", major, minor);
+    int count = 0;
+    check(nvrtcGetNumSupportedArchs(&count));
+    architectures.resize(count);
+    check(nvrtcGetSupportedArchs(architectures.data()));
+    std::ranges::sort(architectures);
+
+    link_map* map = nullptr;
+    require(dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0, "dlinfo failed");
+    const fs::path file = map->l_name;
+    // NVRTC opens this by its bare name, which finds it in a wheel's folder only once it is loaded.
+    const std::string builtins = fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
+    dlopen((file.parent_path() / builtins).c_str(), RTLD_NOW);
+    // The file's size tells patch releases apart.
+    std::error_code unreadable;
+    identity =
+        fmt::format("NVRTC {}.{} of {} bytes", major, minor, fs::file_size(file, unreadable));
+  }
+
+  void check(nvrtcResult result) const {
+    if (result != NVRTC_SUCCESS) fail("NVRTC failed: {}", nvrtcGetErrorString(result));
+  }
+
+  template <typename GetSize, typename Get>
+  std::string fetch(nvrtcProgram program, GetSize get_size, Get get) const {
+    size_t size = 0;
+    check(get_size(program, &size));
+    std::string bytes(size, '\0');
+    if (size > 0) check(get(program, bytes.data()));
+    return bytes;
+  }
+
+  // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a member's name.
+#define BRAZE_DECLARE(name) decltype(&::name) name = nullptr;
+  BRAZE_NVRTC_FUNCTIONS(BRAZE_DECLARE)
+#undef BRAZE_DECLARE
+  int major = 0;
+  int minor = 0;
+  std::vector<int> architectures;
+  std::string identity;
+};
+
+std::string without_terminator(std::string text) {
+  if (text.ends_with('\0')) text.pop_back();
+  return text;
+}
+
+// The sum of the numbers that stand before `unit`, as in "24 bytes smem".
+int64_t total_before(std::string_view log, std::string_view unit) {
+  int64_t total = 0;
+  for (size_t end = log.find(unit); end != log.npos; end = log.find(unit, end + 1)) {
+    const size_t begin = log.find_last_not_of("0123456789", end - 1) + 1;
+    if (begin < end) total += std::stoll(std::string(log.substr(begin, end - begin)));
+  }
+  return total;
+}
+
+void read_log(const std::string& log, NvrtcResult& result) {
+  std::string report;
+  std::istringstream lines(log);
+  for (std::string line; std::getline(lines, line);) {
+    const bool reported = line.starts_with("ptxas info") || line.ends_with("bytes spill loads");
+    if (!line.empty()) (reported ? report : result.warnings) += line + '\n';
+  }
+  result.resources = {.registers = static_cast<int>(total_before(report, " registers")),
+                      .spill_bytes = total_before(report, " bytes spill"),
+                      .stack_bytes = total_before(report, " bytes stack frame"),
+                      .shared_bytes = total_before(report, " bytes smem")};
+}
+
+}  // namespace
+
+NvrtcResult compile_cuda(const std::string& source, int arch, GpuCode form) {
+  const Nvrtc& nvrtc = immortal<Nvrtc>();
+  if (!std::ranges::binary_search(nvrtc.architectures, arch)) {
+    fail("NVRTC {}.{} cannot compile for sm_{}", nvrtc.major, nvrtc.minor, arch);
+  }
+  const std::string machine =
+      fmt::format("--gpu-architecture={}_{}", form == GpuCode::cubin ? "sm" : "compute", arch);
+  std::vector<const char*> options = {machine.c_str(), "--std=c++17", "--fmad=false"};
+  if (form == GpuCode::cubin) options.push_back("--ptxas-options=-v");
+  // NVRTC's own cache would double Braze's, and would start the driver.
+  if (std::pair(nvrtc.major, nvrtc.minor) >= std::pair(12, 9)) options.push_back("--no-cache");
+
+  nvrtcProgram program = nullptr;
+  nvrtc.check(nvrtc.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+  const std::unique_ptr<nvrtcProgram, decltype(nvrtc.nvrtcDestroyProgram)> owner(
+      &program, nvrtc.nvrtcDestroyProgram);
+  const nvrtcResult status = nvrtc.nvrtcCompileProgram(program, options.size(), options.data());
+  const std::string log = without_terminator(
+      nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog));
+  if (status == NVRTC_ERROR_COMPILATION) internal_error("NVRTC rejected a kernel:\n" + log);
+  if (status != NVRTC_SUCCESS) fail("NVRTC failed: {} {}", nvrtc.nvrtcGetErrorString(status), log);
+
+  NvrtcResult result;
+  read_log(log, result);
+  result.ptx = without_terminator(nvrtc.fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX));
+  if (form == GpuCode::cubin) {
+    result.cubin = nvrtc.fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
+  }
+  return result;
+}
+
+int nearest_architecture(int arch) {
+  const std::vector<int>& known = immortal<Nvrtc>().architectures;
+  const auto newer = std::ranges::upper_bound(known, arch);
+  return newer == known.begin() ? arch : *std::prev(newer);
+}
+
+const std::string& nvrtc_identity() { return immortal<Nvrtc>().identity; }
+
+}  // namespace braze

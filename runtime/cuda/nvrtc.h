@@ -1,0 +1,37 @@
+// Compiles CUDA source with NVRTC, which is opened at run time and needs no GPU.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace braze {
+
+// What ptxas reports of a kernel.
+struct KernelResources {
+  int registers = 0;
+  int64_t spill_bytes = 0;  // Stores and loads together.
+  int64_t stack_bytes = 0;
+  int64_t shared_bytes = 0;
+};
+
+enum class GpuCode : uint8_t { ptx, cubin };
+
+struct NvrtcResult {
+  std::string ptx;
+  std::string cubin;          // Only for GpuCode::cubin.
+  KernelResources resources;  // Likewise.
+  std::string warnings;       // The log, less ptxas's report.
+};
+
+// These throw an Error that says where NVRTC was looked for if it is missing.
+
+// `arch` is a compute capability: 90 is sm_90. The source holds one kernel.
+NvrtcResult compile_cuda(const std::string& source, int arch, GpuCode form);
+
+// The newest architecture up to `arch` that NVRTC knows, or `arch` if there is none.
+int nearest_architecture(int arch);
+
+// Tells one release from another.
+const std::string& nvrtc_identity();
+
+}  // namespace braze

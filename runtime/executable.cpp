@@ -1,0 +1,163 @@
+#include "runtime/executable.h"
+
+#include <algorithm>
+
+#include "ir/check.h"
+#include "runtime/call_checks.h"
+#include "runtime/kernel_cache.h"
+#include "runtime/overlap.h"
+#include "scheduler/segmenter.h"
+
+namespace braze {
+namespace {
+
+// Fills in the strides, and checks what the Binder does not.
+void complete(TensorSpec& tensor, const TensorName& name) {
+  if (tensor.strides.empty()) tensor.strides = row_major_strides(tensor.shape);
+  checked_range(name, tensor.shape, tensor.strides);
+  if (tensor.misalignment < 0 || tensor.misalignment >= buffer_alignment ||
+      tensor.misalignment % size_of(name.dtype()) != 0) {
+    fail("{}: misalignment {} must be a multiple of {} below {}", name.text(), tensor.misalignment,
+         size_of(name.dtype()), buffer_alignment);
+  }
+}
+
+void check_writable(const TensorSpec& tensor, const TensorName& name) {
+  const Overlap answer = self_overlap(tensor.shape, tensor.strides);
+  if (answer == Overlap::no) return;
+  fail("{} is written, but its elements {} each other (shape {}, strides {})", name.text(),
+       answer == Overlap::yes ? "overlap" : "may overlap", to_string(tensor.shape),
+       to_string(tensor.strides));
+}
+
+std::shared_ptr<void> upload(const std::vector<std::byte>& bytes, Backend& backend, Stream stream) {
+  if (bytes.empty()) return nullptr;
+  backend.release_dropped(stream);
+  std::shared_ptr<void> memory = backend.allocate_lasting(bytes.size());
+  backend.copy(memory.get(), bytes.data(), bytes.size(), Backend::Direction::to_device, stream);
+  return memory;
+}
+
+}  // namespace
+
+Executable::Executable(const Graph& original, CompileOptions options)
+    : source(original),
+      graph(source.data()),
+      binder(graph),
+      options_(std::move(options)),
+      plain_(segment(graph)),
+      plan_capacity_(cache_options().plans) {}
+
+const Segmentation& Executable::segmentation(bool aliased) {
+  if (!aliased) return plain_;
+  const std::lock_guard lock(aliased_mutex_);
+  if (!aliased_) aliased_ = segment(graph, Aliasing::possible);
+  return *aliased_;
+}
+
+Executable::DeviceState& Executable::state_for(Device device, bool aliased) {
+  const Segmentation& cut = segmentation(aliased);
+  const Backend& backend = backend_of(device);
+  const std::lock_guard lock(devices_mutex_);
+  std::unique_ptr<DeviceState>& state = devices_[{device.kind, device.index, aliased}];
+  if (!state) {
+    const TargetSpec& spec = device.kind == DeviceKind::cpu ? options_.cpu : options_.gpu;
+    state.reset(new DeviceState{Planner(graph, cut, backend.target(spec))});
+  }
+  return *state;
+}
+
+std::vector<TensorSpec> Executable::input_specs(const CallSpec& call) const {
+  if (!call.inputs.empty()) return call.inputs;
+  std::vector<TensorSpec> inputs(graph.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    for (const Expr& extent : graph.nodes[graph.inputs[i]].shape) {
+      inputs[i].shape.push_back(evaluate(extent, call.sizes));
+    }
+  }
+  return inputs;
+}
+
+std::vector<int64_t> Executable::bind(std::span<const TensorSpec> inputs,
+                                      const SizeValues& sizes) const {
+  std::vector<Dims> shapes(inputs.size());
+  std::ranges::transform(inputs, shapes.begin(), &TensorSpec::shape);
+  return binder.bind(shapes, sizes);
+}
+
+std::vector<Dims> Executable::output_shapes(const CallSpec& call) const {
+  return binder.output_shapes(bind(input_specs(call), call.sizes));
+}
+
+Plan Executable::plan(const CallSpec& call, Planner& planner) const {
+  std::vector<TensorSpec> inputs = input_specs(call);
+  const std::vector<int64_t> sizes = bind(inputs, call.sizes);
+  for (int i = 0; i < inputs.size(); ++i) complete(inputs[i], {graph, i});
+
+  std::vector<Dims> shapes = binder.output_shapes(sizes);
+  if (!call.outputs.empty()) check_output_count(graph, call.outputs.size());
+  std::vector<TensorSpec> outputs(shapes.size());
+  for (int i = 0; i < outputs.size(); ++i) {
+    if (const int into = graph.outputs[i].into; into >= 0) {
+      check_writable(inputs[into], {graph, into});
+      continue;
+    }
+    const TensorName name{graph, i, true};
+    outputs[i] = call.outputs.empty() ? TensorSpec{shapes[i]} : call.outputs[i];
+    if (outputs[i].shape != shapes[i]) {
+      fail("{}: expected shape {}, got {}", name.text(), to_string(shapes[i]),
+           to_string(outputs[i].shape));
+    }
+    complete(outputs[i], name);
+    if (!call.outputs.empty()) check_writable(outputs[i], name);
+  }
+
+  Plan plan = planner.plan(sizes, inputs, outputs);
+  plan.output_shapes = std::move(shapes);
+  return plan;
+}
+
+Plan Executable::plan(const CallSpec& call, const Target& target) {
+  Planner planner(graph, segmentation(call.aliased), target);
+  return plan(call, planner);
+}
+
+Plan Executable::plan(const CallSpec& call, Device device) {
+  return plan(call, state_for(device, call.aliased).planner);
+}
+
+std::shared_ptr<const Plan> Executable::load(const CallSpec& call, Device device,
+                                             const CallOptions& options) {
+  DeviceState& state = state_for(device, call.aliased);
+  auto loaded = std::make_shared<Plan>(plan(call, state.planner));
+  count_new_plan();
+
+  std::vector<KernelRequest> requests;
+  for (const Step& step : loaded->steps) {
+    requests.push_back({&step.launch().kernel, step.variant->digests[step.launch_index],
+                        step.variant->descriptions[step.launch_index]});
+  }
+  auto kernels = load_kernels(requests, device, options);
+  for (size_t i = 0; i < kernels.size(); ++i) loaded->steps[i].kernel = std::move(kernels[i]);
+
+  const std::lock_guard lock(state.mutex);
+  if (!state.constants) {
+    state.constants = upload(state.planner.constant_bytes(), backend_of(device), options.stream);
+  }
+  loaded->constants = *state.constants;
+  return loaded;
+}
+
+std::shared_ptr<const Plan> Executable::find_plan(std::string_view signature) {
+  const std::lock_guard lock(plans_mutex_);
+  return plans_.find(signature);
+}
+
+void Executable::keep_plan(std::string_view signature, std::shared_ptr<const Plan> plan) {
+  Lru<Plan>::Entries evicted;
+  const std::lock_guard lock(plans_mutex_);
+  plans_.insert(signature, std::move(plan));
+  evicted = plans_.trim(plan_capacity_);
+}
+
+}  // namespace braze

@@ -1,0 +1,66 @@
+// What a CompiledGraph holds: the graph, its Segmentations, a Planner a device and the call cache.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "braze/compile.h"
+#include "braze/graph.h"
+#include "ir/binding.h"
+#include "runtime/lru.h"
+#include "runtime/planner.h"
+
+namespace braze {
+
+// Any thread may call it.
+class Executable {
+ public:
+  Executable(const Graph& graph, CompileOptions options);
+
+  const Graph source;
+  const GraphData& graph;
+  const Binder binder;
+
+  const Segmentation& segmentation(bool aliased);
+
+  // Plans with no kernel compiled or loaded. The first needs no device and remembers nothing.
+  Plan plan(const CallSpec& call, const Target& target);
+  Plan plan(const CallSpec& call, Device device);
+  std::vector<Dims> output_shapes(const CallSpec& call) const;
+
+  // A plan that is ready to run.
+  std::shared_ptr<const Plan> load(const CallSpec& call, Device device, const CallOptions& options);
+
+  // The call cache.
+  std::shared_ptr<const Plan> find_plan(std::string_view signature);
+  void keep_plan(std::string_view signature, std::shared_ptr<const Plan> plan);
+
+ private:
+  struct DeviceState {
+    Planner planner;
+    std::mutex mutex;
+    std::optional<std::shared_ptr<void>> constants;
+  };
+
+  DeviceState& state_for(Device device, bool aliased);
+  std::vector<TensorSpec> input_specs(const CallSpec& call) const;
+  std::vector<int64_t> bind(std::span<const TensorSpec> inputs, const SizeValues& sizes) const;
+  Plan plan(const CallSpec& call, Planner& planner) const;
+
+  const CompileOptions options_;
+  const Segmentation plain_;
+  std::mutex aliased_mutex_;
+  std::optional<Segmentation> aliased_;
+  std::mutex devices_mutex_;
+  std::map<std::tuple<DeviceKind, int, bool>, std::unique_ptr<DeviceState>> devices_;
+  const size_t plan_capacity_;
+  std::mutex plans_mutex_;
+  Lru<Plan> plans_;
+};
+
+}  // namespace braze

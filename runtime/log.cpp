@@ -1,0 +1,65 @@
+#include "runtime/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include "runtime/process.h"
+
+namespace braze {
+namespace {
+
+// Both follow LogLevel.
+constexpr std::array<std::string_view, 4> level_names = {"debug", "info", "warning", "off"};
+constexpr std::array spdlog_levels = {spdlog::level::debug, spdlog::level::info,
+                                      spdlog::level::warn, spdlog::level::off};
+
+struct Log {
+  Log() {
+    console.set_level(spdlog::level::debug);
+    console.set_pattern("braze: %l: %v");
+    const std::string name = environment("BRAZE_LOG");
+    const auto found = std::ranges::find(level_names, name);
+    if (found != level_names.end()) {
+      level = static_cast<LogLevel>(found - level_names.begin());
+    } else if (!name.empty()) {
+      console.warn("BRAZE_LOG is '{}': expected debug, info, warning or off", name);
+    }
+  }
+
+  std::atomic<LogLevel> level = LogLevel::warning;
+  std::mutex mutex;
+  LogSink sink;
+  // Never registered, so the host's own spdlog set-up neither sees nor changes it.
+  spdlog::logger console{"braze", std::make_shared<spdlog::sinks::stderr_sink_st>()};
+};
+
+}  // namespace
+
+bool logs(LogLevel level) { return level >= immortal<Log>().level; }
+
+void log_message(LogLevel level, std::string_view message) {
+  if (!logs(level)) return;
+  Log& log = immortal<Log>();
+  const std::lock_guard lock(log.mutex);
+  if (log.sink) {
+    log.sink(level, message);
+  } else {
+    log.console.log(spdlog_levels[static_cast<int>(level)],
+                    spdlog::string_view_t(message.data(), message.size()));
+  }
+}
+
+void set_log_sink(LogSink sink) {
+  Log& log = immortal<Log>();
+  const std::lock_guard lock(log.mutex);
+  log.sink.swap(sink);
+}
+
+void set_log_level(LogLevel level) { immortal<Log>().level = level; }
+
+}  // namespace braze

@@ -1,0 +1,66 @@
+// A Plan: the launches of every call with one set of sizes, strides and alignments.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/variant.h"
+#include "runtime/backend.h"
+
+namespace braze {
+
+// Numbers the words that change from call to call: addresses and host scalars.
+struct Sources {
+  static constexpr int workspace = 0;
+  static constexpr int constants = 1;
+  static constexpr int error_flag = 2;
+  static constexpr int inputs = 3;
+
+  explicit Sources(const GraphData& graph)
+      : outputs(inputs + graph.inputs.size()),
+        scalars(outputs + graph.outputs.size()),
+        count(scalars + graph.scalars.size()) {}
+
+  int outputs, scalars, count;
+};
+
+// A Variant, and what the kernel cache needs to know of each of its launches.
+struct NamedVariant {
+  Variant variant;
+  std::vector<std::string> digests;
+  std::vector<std::string> descriptions;
+};
+
+struct Step {
+  // Each call adds a source to an argument.
+  struct Patch {
+    int argument;
+    int source;
+  };
+
+  const Launch& launch() const { return variant->variant.launches[launch_index]; }
+  std::string label() const { return braze::label(launch(), values); }
+
+  const Fusion* fusion = nullptr;  // Valid while the Executable lives.
+  std::shared_ptr<const NamedVariant> variant;
+  int launch_index = 0;
+  std::vector<int64_t> values;  // What the Variant's expressions read.
+  LaunchSize size;
+  std::vector<uint64_t> arguments;
+  std::vector<Patch> patches;
+  std::shared_ptr<const LoadedKernel> kernel;  // Null until the plan is loaded on a device.
+};
+
+struct Plan {
+  std::vector<Step> steps;  // None has an empty grid.
+  std::vector<Dims> output_shapes;
+  int64_t workspace_bytes = 0;
+  std::shared_ptr<void> constants;  // Null until the plan is loaded on a device.
+};
+
+// The distinct ops of a Fusion, in order: "slice, div, softmax".
+std::string fused_ops(const GraphData& graph, const Fusion& fusion);
+
+}  // namespace braze

@@ -1,0 +1,212 @@
+#include "runtime/planner.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "ir/check.h"
+#include "runtime/kernel_cache.h"
+#include "runtime/workspace.h"
+
+namespace braze {
+namespace {
+
+// Of one Fusion. A sweep over all lengths and alignments of one axis makes a few dozen.
+constexpr size_t max_variants = 64;
+constexpr int64_t max_grid = std::numeric_limits<int32_t>::max();
+
+static_assert(buffer_alignment == tracked_alignment);
+
+// Where a buffer lies: `offset` bytes past a source.
+struct Location {
+  int source = -1;
+  int64_t offset = 0;
+  int64_t bytes = 0;  // Of a temporary.
+  Layout layout;
+};
+
+// A stride that is never multiplied by more than 0 must not tell two calls apart.
+Layout layout_of(const TensorSpec& tensor) {
+  Layout layout{tensor.misalignment, tensor.strides};
+  for (int axis = 0; axis < tensor.shape.size(); ++axis) {
+    if (tensor.shape[axis] <= 1) layout.strides[axis] = 0;
+  }
+  return layout;
+}
+
+Location row_major_location(const Buffer& buffer, std::span<const int64_t> sizes) {
+  TensorSpec tensor;
+  int64_t bytes = size_of(buffer.dtype);
+  for (const Expr& extent : buffer.shape) {
+    const int64_t value = evaluate(extent, sizes);
+    tensor.shape.push_back(value);
+    bytes = checked_mul(bytes, value);
+  }
+  tensor.strides = row_major_strides(tensor.shape);
+  return {.bytes = bytes, .layout = layout_of(tensor)};
+}
+
+void fill_arguments(Step& step, const Sources& sources, std::span<const Location> locations,
+                    int64_t scratch_offset) {
+  const std::vector<Parameter>& parameters = step.launch().kernel.parameters;
+  step.arguments.reserve(parameters.size());
+  const auto add = [&](int source, uint64_t offset) {
+    step.patches.push_back({static_cast<int>(step.arguments.size()), source});
+    step.arguments.push_back(offset);
+  };
+  for (const Parameter& parameter : parameters) {
+    switch (parameter.kind) {
+      case Parameter::Kind::buffer: {
+        const Location& location = locations[step.fusion->buffers[parameter.index]];
+        add(location.source, location.offset);
+        break;
+      }
+      case Parameter::Kind::scratch:
+        add(Sources::workspace, scratch_offset + evaluate(parameter.value, step.values));
+        break;
+      case Parameter::Kind::error_flag: add(Sources::error_flag, 0); break;
+      case Parameter::Kind::scalar: add(sources.scalars + parameter.index, 0); break;
+      default: step.arguments.push_back(argument_value(parameter, step.values));
+    }
+  }
+}
+
+// Why `latest`, the Variant that a Fusion used last, does not serve this call.
+std::string cause_of_miss(const NamedVariant* latest, std::span<const int64_t> values) {
+  if (!latest) return "this is its first call";
+  const Guard& guard = *std::ranges::find_if(latest->variant.guards, [&](const Guard& candidate) {
+    return !all_hold({&candidate, 1}, values);
+  });
+  const char* needed =
+      guard.test == Guard::Test::zero ? (guard.answer ? "==" : "!=") : (guard.answer ? "<" : ">=");
+  return fmt::format("its last kernel needs {} {} 0, and here that is {}", to_string(guard.value),
+                     needed, evaluate(guard.value, values));
+}
+
+}  // namespace
+
+std::string fused_ops(const GraphData& graph, const Fusion& fusion) {
+  std::vector<Op> seen;
+  std::string text;
+  for (const NodeId origin : fusion.origins) {
+    const Op op = graph.nodes[origin].op;
+    if (kind_of(op) == OpKind::source || std::ranges::find(seen, op) != seen.end()) continue;
+    text.append(seen.empty() ? "" : ", ").append(name_of(op));
+    seen.push_back(op);
+  }
+  return seen.empty() ? "copy" : text;
+}
+
+Planner::Planner(const GraphData& graph, const Segmentation& segmentation, Target target)
+    : graph_(graph),
+      segmentation_(segmentation),
+      target_(std::move(target)),
+      last_use_(segmentation.buffers.size()),
+      constant_offsets_(segmentation.buffers.size()),
+      variants_(segmentation.fusions.size()) {
+  for (int fusion = 0; fusion < segmentation.fusions.size(); ++fusion) {
+    for (const int buffer : segmentation.fusions[fusion].buffers) last_use_[buffer] = fusion;
+  }
+  WorkspaceLayout constants;
+  for (size_t i = 0; i < segmentation.buffers.size(); ++i) {
+    const Buffer& buffer = segmentation.buffers[i];
+    if (buffer.data) constant_offsets_[i] = constants.reserve(buffer.data->size());
+  }
+  constants_end_ = constants.bytes();
+}
+
+std::vector<std::byte> Planner::constant_bytes() const {
+  std::vector<std::byte> bytes(constants_end_);
+  for (size_t i = 0; i < segmentation_.buffers.size(); ++i) {
+    const Buffer& buffer = segmentation_.buffers[i];
+    if (buffer.data) std::ranges::copy(*buffer.data, bytes.begin() + constant_offsets_[i]);
+  }
+  return bytes;
+}
+
+Plan Planner::plan(std::span<const int64_t> sizes, std::span<const TensorSpec> inputs,
+                   std::span<const TensorSpec> outputs) {
+  const Sources sources(graph_);
+  WorkspaceLayout workspace;
+  const auto locate = [&](int index) {
+    const Buffer& buffer = segmentation_.buffers[index];
+    if (buffer.kind == Buffer::Kind::input) {
+      return Location{Sources::inputs + buffer.index, 0, 0, layout_of(inputs[buffer.index])};
+    }
+    if (buffer.kind == Buffer::Kind::output) {
+      return Location{sources.outputs + buffer.index, 0, 0, layout_of(outputs[buffer.index])};
+    }
+    Location location = row_major_location(buffer, sizes);
+    const bool constant = buffer.kind == Buffer::Kind::constant;
+    location.source = constant ? Sources::constants : Sources::workspace;
+    location.offset = constant ? constant_offsets_[index] : workspace.reserve(location.bytes);
+    return location;
+  };
+
+  Plan plan;
+  std::vector<Location> locations(segmentation_.buffers.size());
+  std::vector<Layout> layouts;
+  for (int index = 0; index < segmentation_.fusions.size(); ++index) {
+    const Fusion& fusion = segmentation_.fusions[index];
+    layouts.clear();
+    for (const int buffer : fusion.buffers) {
+      if (locations[buffer].source < 0) locations[buffer] = locate(buffer);
+      layouts.push_back(locations[buffer].layout);
+    }
+    const std::vector<int64_t> values = call_values(sizes, layouts);
+    const std::shared_ptr<const NamedVariant> named = variant_for(index, values);
+    const int64_t scratch_bytes = evaluate(named->variant.scratch_bytes, values);
+    const int64_t scratch_offset = workspace.reserve(scratch_bytes);
+    for (int i = 0; i < named->variant.launches.size(); ++i) {
+      const Launch& launch = named->variant.launches[i];
+      const LaunchSize size = {evaluate(launch.grid, values), evaluate(launch.elements, values)};
+      if (size.grid <= 0) continue;
+      if (size.grid > max_grid) {
+        fail(
+            "{}: the tensors are too large: one launch would need a grid of {}, and the limit is "
+            "{}",
+            fused_ops(graph_, fusion), size.grid, max_grid);
+      }
+      plan.steps.push_back({&fusion, named, i, values, size});
+      fill_arguments(plan.steps.back(), sources, locations, scratch_offset);
+    }
+    workspace.release(scratch_offset, scratch_bytes);
+    for (const int buffer : fusion.buffers) {
+      Location& location = locations[buffer];
+      if (location.source == Sources::workspace && last_use_[buffer] == index) {
+        workspace.release(location.offset, std::exchange(location.bytes, 0));
+      }
+    }
+  }
+  plan.workspace_bytes = workspace.bytes();
+  return plan;
+}
+
+std::shared_ptr<const NamedVariant> Planner::variant_for(int index,
+                                                         std::span<const int64_t> values) {
+  auto& known = variants_[index];
+  std::unique_lock lock(mutex_);
+  const auto found = std::ranges::find_if(
+      known, [&](const auto& named) { return all_hold(named->variant.guards, values); });
+  if (found != known.end()) {
+    std::rotate(known.begin(), found, std::next(found));
+    return known.front();
+  }
+  const std::string cause = cause_of_miss(known.empty() ? nullptr : known.front().get(), values);
+  lock.unlock();
+
+  const Fusion& fusion = segmentation_.fusions[index];
+  auto named = std::make_shared<NamedVariant>();
+  named->variant = make_variant(graph_, segmentation_, fusion, values, target_);
+  for (const Launch& launch : named->variant.launches) {
+    named->digests.push_back(kernel_digest(launch.kernel));
+    named->descriptions.push_back(
+        fmt::format("{} ({}): {}", launch.kernel.name, fused_ops(graph_, fusion), cause));
+  }
+
+  lock.lock();
+  known.insert(known.begin(), named);
+  if (known.size() > max_variants) known.pop_back();
+  return named;
+}
+
+}  // namespace braze
