@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
+import torch._inductor.config
 
 from torch_workloads import WORKLOADS, manifest_sizes
 
@@ -26,6 +27,8 @@ def contenders(name: str, size: str, device: str) -> dict[str, Body]:
     workload = WORKLOADS[name]
     inputs = workload.random_inputs(manifest_sizes(size)[name], device)
     torch.compiler.reset()
+    # Choices that were tuned while other processes shared the GPU must not be kept.
+    torch._inductor.config.autotune_local_cache = False
     compiled = torch.compile(workload.function, dynamic=False, fullgraph=True)
     bodies: dict[str, Body] = {
         "eager": lambda: workload.function(*inputs),
