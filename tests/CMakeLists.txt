@@ -37,7 +37,4 @@ endforeach()
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-braze_add_present(sim ir scheduler codegen runtime programs package fuzz)
-if(TARGET braze)
-  braze_add_present(io cli)
-endif()
+braze_add_present(sim ir scheduler codegen runtime programs io cli package fuzz)

@@ -49,7 +49,7 @@ IndexUse index_use(const GraphData& graph, NodeId input, const SizeValues& sizes
   return uses[input];
 }
 
-// A counter-based generator, so that threads can fill any part and the data stay the same.
+// A counter-based generator (SplitMix64), whose data are the same with every standard library.
 uint64_t mix(uint64_t key, uint64_t counter) {
   uint64_t bits = key + counter * 0x9E3779B97F4A7C15ULL;
   bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL;
@@ -69,7 +69,6 @@ template <typename Bits>
 void fill(const Tensor& tensor, const Bits& bits_at) {
   const int64_t count = tensor.element_count();
   const int width = size_of(tensor.dtype);
-#pragma omp parallel for if (count > (1 << 18))
   for (int64_t i = 0; i < count; ++i) {
     const uint64_t bits = bits_at(i);
     std::memcpy(static_cast<char*>(tensor.data) + i * width, &bits, width);
