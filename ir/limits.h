@@ -8,9 +8,10 @@
 namespace braze {
 
 inline constexpr int max_nodes = 1 << 20;  // Also the most statements.
-inline constexpr int max_nesting = 200;    // Calls, lists and parentheses in the text format.
+inline constexpr int max_nesting = 256;    // Calls, lists and parentheses in the text format.
 inline constexpr int64_t max_text_bytes = int64_t{64} << 20;
 inline constexpr int64_t max_constant_elements = 1 << 20;
+inline constexpr int max_name_bytes = 4096;
 
 // With each extent of 0 counted as 1, so that no stride or byte count comes near overflow.
 inline constexpr int64_t max_elements = int64_t{1} << 48;

@@ -35,4 +35,7 @@ enum class OpKind : uint8_t { source, view, indexing, pointwise, reduction, comp
 std::string_view name_of(Op op);
 OpKind kind_of(Op op);  // `copy` and the last four are pointwise; the writes are effects.
 
+// The composites that work element by element.
+constexpr bool is_activation(Op op) { return op >= Op::sigmoid && op <= Op::gelu; }
+
 }  // namespace braze

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ir/check.h"
+#include "ir/cursor.h"
 
 namespace braze {
 
@@ -54,6 +55,17 @@ std::string describe(const Tensor& tensor) {
     extents += (extents.empty() ? "" : ", ") + std::to_string(extent);
   }
   return fmt::format("{}[{}]", name_of(tensor.dtype), extents);
+}
+
+void check_readable(const Tensor& tensor, std::string_view name) {
+  if (tensor.device.kind != DeviceKind::cpu) fail("{} must be on the CPU, but is on a GPU", name);
+  if (tensor.strides.size() != tensor.rank()) {
+    fail("{} has rank {} but {} strides", name, tensor.rank(), tensor.strides.size());
+  }
+  if (std::ranges::any_of(tensor.shape, [](int64_t extent) { return extent < 0; })) {
+    fail("{} has a negative extent: {}", name, describe(tensor));
+  }
+  if (!tensor.data && tensor.element_count() != 0) fail("{} has a null data pointer", name);
 }
 
 }  // namespace braze

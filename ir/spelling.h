@@ -1,0 +1,26 @@
+// How names, literals and sizes are written, in the text format and in errors.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "braze/graph.h"
+#include "ir/graph.h"
+
+namespace braze {
+
+bool starts_name(char c);
+bool continues_name(char c);
+
+// The value of `inf`, `nan`, `true` or `false`.
+std::optional<Literal> literal_named(std::string_view word);
+
+// The name as it is if it lexes as one, and otherwise in quotes with its odd bytes escaped.
+std::string spell_name(std::string_view name);
+// A float gets the fewest digits that give its bits back.
+std::string spell(const Literal& literal);
+std::string spell(const Expr& size);
+// For example "f32[B, 2 * N]".
+std::string describe(DType dtype, const Shape& shape);
+
+}  // namespace braze
