@@ -6,6 +6,7 @@
 #include "ir/check.h"
 #include "ir/limits.h"
 #include "ir/op_table.h"
+#include "ir/size.h"
 #include "ir/spelling.h"
 
 namespace braze {
@@ -55,13 +56,14 @@ bool SizeCheckIdentity::operator()(const SizeCheck& a, const SizeCheck& b) const
   return a.kind == b.kind && a.a == b.a && a.b == b.b;
 }
 
-Value GraphState::input(const std::string& name, DType dtype, const Shape& shape) {
+Value GraphState::input(const std::string& name, DType dtype, Shape shape) {
   check_room();
   check_unused(name);
   std::vector<std::string> symbols;
   Builder builder(*this, "input " + spell_name(name));
   const NodeId node = transact(builder, [&] {
     check_dtype(dtype);
+    for (Expr& extent : shape) extent = settled(extent);
     const int index = static_cast<int>(data.inputs.size());
     const NodeId input =
         builder.add({.op = Op::input, .dtype = dtype, .shape = shape, .index = index});

@@ -7,6 +7,7 @@
 #include "ir/check.h"
 #include "ir/limits.h"
 #include "ir/op_table.h"
+#include "ir/size.h"
 #include "ir/spelling.h"
 
 namespace braze {
@@ -99,10 +100,10 @@ class Admission {
       *value = graph_.detach(*value);
       builder_.mention(parameter_.name, *value);
     } else if (const auto* size = std::get_if<Size>(&argument.content)) {
-      const Expr expr = size->expr();
+      const Expr expr = settled(size->expr());
       check_names(expr);
       builder_.expect_positive_divisors(expr);
-      if (expr.is_constant()) argument = expr.constant();
+      argument = expr.is_constant() ? Argument(expr.constant()) : Argument(Size(expr));
     } else if (const auto* real = literal_as<double>(argument); real && std::isnan(*real)) {
       argument = std::copysign(std::numeric_limits<double>::quiet_NaN(), *real);
     }

@@ -1,11 +1,36 @@
 // Size, the public face of a host expression.
 #include "ir/size.h"
 
+#include <tuple>
+
 #include "ir/check.h"
 #include "ir/limits.h"
 #include "ir/spelling.h"
 
 namespace braze {
+namespace {
+
+// A second round of simplifying is rarely needed.
+constexpr int max_settling_rounds = 8;
+
+Expr simplify_again(const Expr& size) {
+  return substitute(size, [](const Atom& atom) -> std::optional<Expr> {
+    if (atom.kind == AtomKind::symbol) return std::nullopt;
+    return apply(atom.kind, simplify_again(atom.a), simplify_again(atom.b));
+  });
+}
+
+}  // namespace
+
+Expr settled(Expr size) {
+  for (int round = 0; round < max_settling_rounds; ++round) {
+    const Expr before = std::exchange(size, simplify_again(size));
+    if (size == before) break;
+  }
+  // The text has no literal for the magnitude of INT64_MIN, and negating that throws.
+  for_each_atom(size, [&](const Atom& atom) { std::ignore = std::tuple(-atom.a, -atom.b); });
+  return size.is_constant() ? size : -(-size);
+}
 
 void check_complexity(const Expr& size) {
   int atoms = 0;

@@ -9,6 +9,9 @@ namespace braze {
 // Throws Error if the expression is past `max_size_atoms`.
 void check_complexity(const Expr& size);
 
+// The form that simplifying again leaves alone, and so the form that its own text parses to.
+Expr settled(Expr size);
+
 Shape to_shape(const Sizes& sizes);
 Sizes to_sizes(const Shape& shape);
 

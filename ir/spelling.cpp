@@ -8,6 +8,17 @@
 #include "ir/check.h"
 
 namespace braze {
+namespace {
+
+// Simplifies nothing: what can be proved depends a little on the order of the names.
+Expr with_spelled_names(const Expr& size) {
+  return substitute(size, [](const Atom& atom) {
+    if (atom.kind == AtomKind::symbol) return Expr::symbol(spell_name(atom.name));
+    return make_atom(atom.kind, with_spelled_names(atom.a), with_spelled_names(atom.b));
+  });
+}
+
+}  // namespace
 
 bool starts_name(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool continues_name(char c) { return starts_name(c) || (c >= '0' && c <= '9'); }
@@ -43,14 +54,7 @@ std::string spell(const Literal& literal) {
   return text;
 }
 
-std::string spell(const Expr& size) {
-  return to_string(substitute(size, [](const Atom& atom) -> std::optional<Expr> {
-    if (atom.kind != AtomKind::symbol) return std::nullopt;
-    std::string name = spell_name(atom.name);
-    if (name == atom.name) return std::nullopt;
-    return Expr::symbol(std::move(name));
-  }));
-}
+std::string spell(const Expr& size) { return to_string(with_spelled_names(size)); }
 
 std::string describe(DType dtype, const Shape& shape) {
   std::string extents;

@@ -175,6 +175,40 @@ TEST(Text, SizeArithmeticIsPythons) {
   EXPECT_EQ(value("N / 2"), 3.5);
 }
 
+Size random_size(std::mt19937& random, int depth) {
+  if (depth == 0) {
+    const Size leaves[] = {"A", "B", "c d", 1 + random() % 6};
+    return leaves[random() % 4];
+  }
+  const Size a = random_size(random, depth - 1);
+  const Size b = random_size(random, static_cast<int>(random() % depth));
+  const Size divisor = b.constant() ? max(b, 1) : b;
+  switch (random() % 7) {
+    case 0: return a + b;
+    case 1: return a - b;
+    case 2: return a * b;
+    case 3: return floor_div(a, divisor);
+    case 4: return a % divisor;
+    case 5: return min(a, b);
+    default: return max(a, b);
+  }
+}
+
+TEST(Text, RandomSizesRoundTrip) {
+  std::mt19937 random(1);
+  int built = 0;
+  for (int trial = 0; trial < 30000; ++trial) {
+    Graph g;
+    g.input("x", f32, {"A", "B", "c d"});
+    // Some divisors can never be positive.
+    const auto build = [&] { g.output("y", full(g, {}, random_size(random, 2 + trial % 4), i64)); };
+    if (error_of(build) != "no error") continue;
+    ++built;
+    ASSERT_NO_FATAL_FAILURE(expect_round_trip(g));
+  }
+  EXPECT_GT(built, 25000);
+}
+
 TEST(Text, AnErrorShowsItsPlace) {
   EXPECT_EQ(
       error_of([] { Graph::parse("input x: f32[2]\r\n\r\n\ty = neg(exp(z))\r\n", "g.braze"); }),
@@ -190,6 +224,7 @@ TEST(Text, AnErrorShowsItsPlace) {
       {"y = add(x, 1e)", "2:12: malformed number"},
       {"y = add(x, 18446744073709551616)", "2:12: the number does not fit 64 bits"},
       {"y = reshape(x, [N // 0])", "2:19: size arithmetic divides by 0"},
+      {"y = add(x, N + -9223372036854775808)", "2:5: add: size arithmetic overflows"},
       {"y = constant([[1], [2, 3]], i8)", "2:5: constant: values is ragged"},
       {"y = \"\xC3\xA9\" @", "2:9: unexpected character \"@\""},
       {"y = \"x", "2:5: the quoted name has no closing quote"},
