@@ -2,13 +2,13 @@
 #include <cstring>
 #include <limits>
 #include <numeric>
-#include <set>
 
 #include "braze/memory.h"
 #include "braze/trial.h"
 #include "ir/check.h"
 #include "ir/graph.h"
 #include "ir/number.h"
+#include "ir/size_sources.h"
 
 namespace braze {
 namespace {
@@ -92,27 +92,6 @@ void fill_indices(const Tensor& tensor, const IndexUse& use, uint64_t key) {
   });
 }
 
-// Adds the one unknown size of `extent`, if that is linear in it and can equal `value`.
-bool solve(const Expr& extent, int64_t value, SizeValues& sizes) {
-  std::set<std::string> unknown;
-  for_each_atom(extent, [&](const Atom& atom) {
-    if (atom.kind == AtomKind::symbol && !sizes.contains(atom.name)) unknown.insert(atom.name);
-  });
-  if (unknown.size() != 1) return false;
-  SizeValues trial = sizes;
-  const auto at = [&](int64_t size) {
-    trial[*unknown.begin()] = size;
-    return evaluate(extent, trial);
-  };
-  const int64_t first = at(1);
-  const int64_t slope = checked_add(at(2), -first);
-  if (slope == 0) return false;
-  const int64_t size = checked_add(value, -first) / slope + 1;
-  if (size < 0 || at(size) != value) return false;
-  sizes = trial;
-  return true;
-}
-
 }  // namespace
 
 SizeValues infer_sizes(const Graph& graph, const std::vector<std::optional<Dims>>& shapes,
@@ -121,20 +100,21 @@ SizeValues infer_sizes(const Graph& graph, const std::vector<std::optional<Dims>
   if (shapes.size() != data.inputs.size()) {
     fail("infer_sizes: {} shapes for {} inputs", shapes.size(), data.inputs.size());
   }
-  std::vector<std::pair<Expr, int64_t>> equations;
+  GraphData known;  // The inputs that have shapes, and the sizes that have values.
+  std::vector<Dims> known_shapes;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    const Shape& shape = data.nodes[data.inputs[i]].shape;
-    if (!shapes[i] || shapes[i]->size() != shape.size()) continue;
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      const Atom* atom = shape[axis].as_atom();
-      if (atom && atom->kind == AtomKind::symbol) {
-        sizes.emplace(atom->name, (*shapes[i])[axis]);
-      } else {
-        equations.emplace_back(shape[axis], (*shapes[i])[axis]);
-      }
-    }
+    const Node& input = data.nodes[data.inputs[i]];
+    if (!shapes[i] || shapes[i]->size() != input.shape.size()) continue;
+    known.inputs.push_back(known.nodes.size());
+    known.nodes.push_back(input);
+    known_shapes.push_back(*shapes[i]);
   }
-  while (std::erase_if(equations, [&](const auto& e) { return solve(e.first, e.second, sizes); })) {
+  for (const auto& [name, value] : sizes) known.declared_sizes.push_back(name);
+
+  for (const SizeSource& source : find_size_sources(known).sources) {
+    const int64_t scaled =
+        checked_add(known_shapes[source.input][source.axis], evaluate(-source.rest, sizes));
+    sizes.emplace(source.symbol, std::max<int64_t>(scaled / source.scale, 0));
   }
   return sizes;
 }

@@ -11,3 +11,4 @@ endfunction()
 
 braze_fuzzer(npy_fuzzer braze_readers)
 braze_fuzzer(safetensors_fuzzer braze_readers)
+braze_fuzzer(text_fuzzer braze_ir)

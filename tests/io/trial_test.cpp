@@ -20,7 +20,8 @@ TEST(InferSizes, SolvesPlainAndLinearExtents) {
       graph_of("input a: f32[2 * H + B, B]\ninput b: f32[H, K]\ninput c: f32[N]\ny = neg(a)");
   EXPECT_EQ(infer_sizes(graph, {Dims{13, 3}, std::nullopt, std::nullopt}, {{"N", 9}}),
             (SizeValues{{"B", 3}, {"H", 5}, {"N", 9}}));
-  EXPECT_EQ(infer_sizes(graph, {Dims{12, 3}, std::nullopt, std::nullopt}), (SizeValues{{"B", 3}}));
+  EXPECT_EQ(infer_sizes(graph, {std::nullopt, Dims{4, 0}, std::nullopt}),
+            (SizeValues{{"H", 4}, {"K", 0}}));
 }
 
 TEST(RandomInput, DependsOnTheSeedAndTheName) {
