@@ -26,6 +26,7 @@ class Facts {
   // These take host expressions.
   bool equal(const Expr& a, const Expr& b);
   bool less(const Expr& a, const Expr& b);
+  // `limit` is a power of two in both of these.
   // The largest power of two that is at most `limit` and at most `e`, and 1 if there is none.
   int power_of_two_below(const Expr& e, int limit);
   // The smallest power of two that is at least `e`, or `limit` if that is smaller.
@@ -34,7 +35,7 @@ class Facts {
   // Whether a power of two divides `e` at every value of its variables.
   bool divides(int64_t power_of_two, const Expr& e);
 
-  // A value to show to people. It records nothing, so no decision may depend on it.
+  // Records nothing, so it serves only to show a value or to choose which questions to ask.
   int64_t peek(const Expr& e) const { return evaluate(e, values_); }
 
   const std::vector<Guard>& guards() const { return guards_; }

@@ -82,7 +82,8 @@ struct Fusion {
   std::vector<Scalar> scalars;
   std::vector<Store> stores;
   std::vector<int> buffers;  // Into Segmentation::buffers.
-  int scatter_axis = -1;     // Set when points that differ on this axis may store to one place.
+  // A scatter has no reduction. Its points may store to one place if they differ on a reduced axis.
+  bool scatter = false;
 
   std::vector<NodeId> origins;        // The graph nodes fused here, in order.
   std::vector<std::string> refusals;  // Why it was not merged with each neighbour.
@@ -99,6 +100,9 @@ struct Segmentation {
 // Calls `visit` with each scalar that an access, or a scalar, directly depends on.
 void for_each_dependency(const Access& access, const std::function<void(ScalarId)>& visit);
 void for_each_dependency(const Scalar& scalar, const std::function<void(ScalarId)>& visit);
+
+// The value with which a reduction by `op` starts.
+uint64_t identity_bits(Op op, DType dtype);
 
 std::string to_string(const Fusion& fusion, const Segmentation& segmentation);
 void verify(const Fusion& fusion);

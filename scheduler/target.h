@@ -18,8 +18,11 @@ struct Target {
   int sm_count = 0;
   int max_cluster = 1;  // Blocks that can share one row.
   // Bytes that each thread asks for before it waits. Fast memory needs more than one vector in
-  // flight; 0 keeps one vector a thread and 32-wide tiles.
+  // flight; 0 keeps one vector a thread.
   int bytes_in_flight = 0;
+  int block_threads = 128;
+  int tile_side = 32;     // Of a large transpose.
+  int row_elements = 16;  // Elements of a row that a thread holds, where there is a choice.
 
   // CPU. The thread count is absent on purpose: it must never change a result.
   int64_t last_level_cache_bytes = 0;

@@ -1,0 +1,205 @@
+#include "scheduler/expand_ops.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "ir/check.h"
+#include "ir/number.h"
+
+namespace braze {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+class Expander {
+ public:
+  Expander(ProgramBuilder& builder, const Node& node) : b_(builder), node_(node) {}
+
+  NodeId expand() {
+    if (node_.op == Op::cast) return b_.cast(node_.operands[0], node_.dtype);
+    const OpKind kind = kind_of(node_.op);
+    const NodeId result = kind == OpKind::pointwise   ? pointwise()
+                          : kind == OpKind::reduction ? reduction()
+                                                      : composite();
+    b_.precision = Precision::exact;
+    const NodeId rounded = b_.cast(result, node_.dtype);
+    const bool drops_axes = kind == OpKind::reduction || node_.op == Op::cross_entropy;
+    return drops_axes ? b_.reshape(rounded, node_.shape) : rounded;
+  }
+
+ private:
+  NodeId op(Op code, NodeId a) { return b_.apply(code, {a}); }
+  NodeId op(Op code, NodeId a, NodeId b) { return b_.apply(code, {a, b}); }
+  NodeId op(Op code, NodeId a, double b) { return op(code, a, b_.literal(b, a)); }
+  NodeId where(NodeId condition, NodeId a, NodeId b) { return b_.apply(Op::where, {condition, a, b}); }
+  NodeId reciprocal(NodeId x) { return op(Op::div, b_.literal(1, x), x); }
+  NodeId reduce(Op combine, NodeId x) { return b_.reduce(combine, x, node_.axes); }
+  // x combined with a value that is constant along the reduced axes.
+  NodeId with_row(Op code, NodeId x, NodeId row) { return op(code, x, b_.broadcast(row, b_.shape(x))); }
+  NodeId rounded(NodeId x) { return b_.widen(b_.cast(x, node_.dtype)); }
+  void relax() { b_.precision = is_half(node_.dtype) ? Precision::coarse : Precision::relaxed; }
+
+  NodeId pointwise() {
+    std::vector<NodeId> in = node_.operands;
+    const bool bitwise = node_.op >= Op::bitwise_and && node_.op <= Op::bitwise_not;
+    if (node_.op == Op::where || bitwise) return b_.apply(node_.op, in);
+    for (NodeId& operand : in) operand = b_.widen(operand);
+    const NodeId x = in[0];
+    const bool floating = is_float(b_.dtype(x));
+    switch (node_.op) {
+      case Op::clamp: return op(Op::minimum, op(Op::maximum, x, in[1]), in[2]);
+      case Op::relu: return where(op(Op::lt, x, 0.0), b_.literal(0, x), x);
+      case Op::sign:
+        return op(Op::sub, b_.cast(op(Op::gt, x, 0.0), b_.dtype(x)), b_.cast(op(Op::lt, x, 0.0), b_.dtype(x)));
+      case Op::isnan: return op(Op::ne, x, x);
+      case Op::isinf: return floating ? op(Op::eq, op(Op::abs, x), infinity) : op(Op::ne, x, x);
+      case Op::floor:
+      case Op::ceil:
+      case Op::round:
+      case Op::trunc: return floating ? op(node_.op, x) : x;
+      case Op::trunc_div:
+        return floating ? op(Op::trunc, rounded(op(Op::div, x, in[1]))) : b_.apply(node_.op, in);
+      case Op::pow: return power(x, in[1]);
+      default: return b_.apply(node_.op, in);
+    }
+  }
+
+  // The exponents that PyTorch also treats apart.
+  NodeId power(NodeId x, NodeId exponent) {
+    const Primitive& node = b_.program[exponent];
+    if (node.op == Op::literal && is_float(node.dtype)) {
+      const double n = bits_to_double(node.bits, node.dtype);
+      if (n == 1) return x;
+      if (n == 2) return op(Op::mul, x, x);
+      if (n == 3) return op(Op::mul, op(Op::mul, x, x), x);
+      if (n == -1) return reciprocal(x);
+    }
+    return op(Op::pow, x, exponent);
+  }
+
+  NodeId mean(NodeId x, double correction = 0) {
+    Expr count = 1;
+    for (const int axis : node_.axes) count = count * b_.shape(x)[axis];
+    const NodeId sum = reduce(Op::add, x);
+    NodeId divisor = b_.size(count, sum);
+    if (correction != 0) divisor = op(Op::maximum, op(Op::sub, divisor, correction), 0.0);
+    return op(Op::div, sum, divisor);
+  }
+
+  NodeId reduction() {
+    NodeId x = b_.widen(node_.operands[0]);
+    if (size_of(b_.dtype(x)) < 4) x = b_.cast(x, i32);  // The narrowest value that warps exchange.
+    switch (node_.op) {
+      case Op::sum: return reduce(Op::add, x);
+      case Op::prod: return reduce(Op::mul, x);
+      case Op::max: return reduce(Op::maximum, x);
+      case Op::min: return reduce(Op::minimum, x);
+      case Op::any: return op(Op::gt, reduce(Op::maximum, x), 0.0);
+      case Op::all: return op(Op::gt, reduce(Op::minimum, x), 0.0);
+      case Op::mean: return mean(x);
+      case Op::var: {
+        relax();
+        const NodeId centred = with_row(Op::sub, x, mean(x));
+        return mean(op(Op::mul, centred, centred), node_.number);
+      }
+      case Op::logsumexp: {
+        const NodeId top = reduce(Op::maximum, x);
+        const NodeId shift = where(op(Op::eq, op(Op::abs, top), infinity), b_.literal(0, top), top);
+        const NodeId sum = reduce(Op::add, op(Op::exp, with_row(Op::sub, x, shift)));
+        return op(Op::add, op(Op::log, sum), shift);
+      }
+      default: return first_extreme(x, node_.op == Op::argmax ? Op::maximum : Op::minimum);
+    }
+  }
+
+  NodeId first_extreme(NodeId x, Op extreme) {
+    const NodeId hit = op(Op::bitwise_or, with_row(Op::eq, x, reduce(extreme, x)), op(Op::ne, x, x));
+    if (node_.axes.empty()) return b_.literal(0, x);
+    const NodeId position = b_.add({.op = Op::iota, .dtype = i64, .shape = b_.shape(x), .axes = node_.axes});
+    return reduce(Op::minimum, where(hit, position, b_.literal(infinity, position)));
+  }
+
+  NodeId composite() {
+    const NodeId x = b_.widen(node_.operands[0]);
+    if (node_.op == Op::softmax && !node_.flag && is_half(node_.dtype)) return stepwise_softmax(x);
+    relax();
+    switch (node_.op) {
+      case Op::sigmoid: return gate(b_.literal(1, x), op(Op::neg, x));
+      case Op::silu: return gate(x, op(Op::neg, x));
+      case Op::gelu: return gelu(x);
+      case Op::softmax: {
+        const NodeId e = op(Op::exp, with_row(Op::sub, x, reduce(Op::maximum, x)));
+        return with_row(Op::mul, e, reciprocal(reduce(Op::add, e)));
+      }
+      case Op::log_softmax: return log_softmax(x, x);
+      case Op::layer_norm: return normalise(with_row(Op::sub, x, mean(x)));
+      case Op::rms_norm: return normalise(x);
+      case Op::cross_entropy: return cross_entropy(x, node_.operands[1]);
+      default: internal_error(fmt::format("{} has no expansion", name_of(node_.op)));
+    }
+  }
+
+  // value * sigmoid(-exponent)
+  NodeId gate(NodeId value, NodeId exponent) {
+    return op(Op::div, value, op(Op::add, op(Op::exp, exponent), 1.0));
+  }
+
+  NodeId gelu(NodeId x) {
+    if (!node_.flag) {
+      const NodeId half = op(Op::mul, x, 0.5);
+      return op(Op::mul, half, op(Op::add, op(Op::erf, op(Op::mul, x, std::numbers::sqrt2 / 2)), 1.0));
+    }
+    // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
+    const double scale = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    return gate(x, op(Op::mul, x, op(Op::add, op(Op::mul, op(Op::mul, x, x), scale * 0.044715), scale)));
+  }
+
+  NodeId stepwise_softmax(NodeId x) {
+    const NodeId e = rounded(op(Op::exp, rounded(with_row(Op::sub, x, reduce(Op::maximum, x)))));
+    return with_row(Op::div, e, rounded(reduce(Op::add, e)));
+  }
+
+  // Of `picked`, which is x or one element of each of its rows.
+  NodeId log_softmax(NodeId x, NodeId picked) {
+    // The log of a sum near 1 magnifies the error of a coarse exponential.
+    b_.precision = Precision::relaxed;
+    const NodeId top = reduce(Op::maximum, x);
+    const NodeId sum = reduce(Op::add, op(Op::exp, with_row(Op::sub, x, top)));
+    return with_row(Op::sub, with_row(Op::sub, picked, top), op(Op::log, sum));
+  }
+
+  NodeId normalise(NodeId x) {
+    const NodeId scale = op(Op::rsqrt, op(Op::add, mean(op(Op::mul, x, x)), node_.number));
+    NodeId y = with_row(Op::mul, x, scale);
+    for (size_t i = 1; i < node_.operands.size(); ++i) {
+      y = op(i == 1 && node_.flag ? Op::mul : Op::add, y, b_.cast(node_.operands[i], b_.dtype(x)));
+    }
+    return y;
+  }
+
+  NodeId cross_entropy(NodeId x, NodeId target) {
+    Shape row = b_.shape(x);
+    row[node_.axes[0]] = 1;
+    const bool is_unsigned = !is_signed_integer(b_.dtype(target));
+    NodeId index = b_.reshape(target, row);
+    const NodeId ignore = b_.add({.op = Op::literal, .dtype = i64, .shape = row, .bits = static_cast<uint64_t>(node_.step)});
+    const NodeId ignored = is_unsigned && node_.step < 0 ? op(Op::ne, index, index)
+                                                         : op(Op::eq, b_.cast(index, i64), ignore);
+    index = where(ignored, b_.literal(0, index), index);
+    const NodeId picked = b_.add({.op = Op::gather, .dtype = b_.dtype(x), .shape = row,
+                                  .operands = {x, index}, .axes = node_.axes,
+                                  .combine = Op::cross_entropy});
+    return where(ignored, b_.literal(0, picked), op(Op::neg, log_softmax(x, picked)));
+  }
+
+  ProgramBuilder& b_;
+  const Node& node_;
+};
+
+}  // namespace
+
+NodeId expand_op(ProgramBuilder& builder, const Node& node) { return Expander(builder, node).expand(); }
+
+}  // namespace braze

@@ -1,0 +1,45 @@
+// Chooses a Schedule for a Nest. Each kind of schedule has a file of its own.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/check.h"
+#include "scheduler/lanes.h"
+#include "scheduler/passes.h"
+#include "scheduler/schedule.h"
+#include "scheduler/target.h"
+
+namespace braze {
+
+// What a scheduler works from, and where it says why it chose as it did.
+struct Problem {
+  const Nest& nest;
+  const Target& target;
+  Facts& facts;
+  std::vector<std::string>& reasons;
+
+  template <typename... Args>
+  void because(fmt::format_string<Args...> format, Args&&... args) const {
+    reasons.push_back(fmt::format(format, std::forward<Args>(args)...));
+  }
+};
+
+Schedule choose_schedule(const Problem& problem);
+
+Schedule schedule_pointwise(const Problem& problem);
+Schedule schedule_scatter(const Problem& problem);
+std::optional<Schedule> schedule_transpose(const Problem& problem);
+Schedule schedule_gpu_reduction(const Problem& problem);
+Schedule schedule_cpu_reduction(const Problem& problem);
+
+// The loads that go through a transpose's tile.
+std::vector<ScalarId> staged_loads(const Nest& nest, int staged_axis, Facts& facts);
+
+// The axis that a reduction's lanes run along, and the passes that it makes.
+int lane_axis(const Nest& nest, const Schedule& schedule);
+std::vector<Pass> passes_of(const Nest& nest, const Schedule& schedule, Facts& facts);
+// The phase of a GPU's ragged rows, which aligns the first access that is contiguous along them.
+Expr row_phase(const Nest& nest, int axis, Facts& facts);
+
+}  // namespace braze

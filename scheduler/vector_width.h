@@ -1,0 +1,24 @@
+// The rules for vector widths that the schedulers share.
+#pragma once
+
+#include "scheduler/scheduler.h"
+
+namespace braze {
+
+// The accesses that move along an axis.
+std::vector<const Access*> accesses_along(const Nest& nest, int axis);
+
+// Lanes of the widest of the accesses' dtypes that fit in one GPU vector.
+int gpu_lanes(const Problem& problem, std::span<const Access* const> accesses);
+
+// Halves `width` until it divides the axis, unless `ragged`, and every contiguous access is aligned.
+int aligned_width(const Problem& problem, std::span<const Access* const> accesses, int axis, int width, bool ragged = false);
+
+// Lanes that fill `registers` CPU registers with the widest value that moves along the axis, or
+// fewer if the axis is shorter.
+int cpu_lanes(const Problem& problem, int axis, int registers);
+
+// Whether the CPU's stores should bypass its caches.
+bool should_stream(const Problem& problem, const Lanes& lanes);
+
+}  // namespace braze
