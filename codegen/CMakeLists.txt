@@ -1,0 +1,11 @@
+braze_layer(braze_codegen
+  accumulator.cpp block_transpose.cpp builder.cpp cpu_row_walker.cpp cuda_expressions.cpp
+  cuda_helpers.cpp emit_cuda.cpp gpu_row_walker.cpp kernel.cpp lower_cpu_transpose.cpp
+  lower_gpu_transpose.cpp lower_math.cpp lower_pointwise.cpp lower_reduction.cpp lowering.cpp
+  point.cpp polynomials.cpp thread_group.cpp variant.cpp)
+target_link_libraries(braze_codegen PUBLIC braze_scheduler)
+
+if(BRAZE_CPU)
+  target_sources(braze_codegen PRIVATE emit_llvm.cpp llvm_ops.cpp)
+  target_link_libraries(braze_codegen PUBLIC braze_llvm ${CMAKE_DL_LIBS})
+endif()

@@ -50,6 +50,7 @@ enum class Code : uint8_t {
   compute,       // `op` on the operands, with C's meaning. See lower_math.h for which ops remain.
   shuffle,       // (a, [b]): lane i is lane `pattern[i]` of a followed by b.
   any,           // (mask): whether any lane is set.
+  fold,          // (vector): its lanes combined by `op`, in halves.
   exchange,      // (value): that of the thread whose index differs by xor `immediate`, in one warp.
   shared,        // A pointer to `immediate` elements of shared memory.
   peer_shared,   // (shared, rank): the same array in another block of the cluster.
@@ -94,6 +95,9 @@ struct Kernel {
 
   int64_t shared_bytes() const;  // Static, so a launch asks for none.
 };
+
+// Whether the instruction matters even when nothing uses its value.
+bool has_effect(const Instruction& instruction);
 
 std::string to_string(const Kernel& kernel);
 // The same without names, comments and origins: kernels with equal text are interchangeable.

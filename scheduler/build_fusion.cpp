@@ -29,7 +29,8 @@ struct RequestHash {
 
 class FusionBuilder {
  public:
-  FusionBuilder(const Program& program, const Members& members, std::span<const NodeId> group, Placement placement)
+  FusionBuilder(const Program& program, const Members& members, std::span<const NodeId> group,
+                Placement placement)
       : program_(program), members_(members), group_(group), places_(std::move(placement.places)) {
     fusion_.axes = std::move(placement.axes);
   }
@@ -40,7 +41,8 @@ class FusionBuilder {
       if (!refusal_.empty()) return refusal_;
     }
     std::ranges::sort(fusion_.origins);
-    fusion_.origins.erase(std::unique(fusion_.origins.begin(), fusion_.origins.end()), fusion_.origins.end());
+    fusion_.origins.erase(std::unique(fusion_.origins.begin(), fusion_.origins.end()),
+                          fusion_.origins.end());
     return std::move(fusion_);
   }
 
@@ -55,11 +57,13 @@ class FusionBuilder {
     if (is_effect(node)) {
       add_effect(node, place.coordinates, store);
     } else {
-      store.value = node.op == Op::sum ? reduce(node, place) : compute(id, place.coordinates, always);
+      store.value =
+          node.op == Op::sum ? reduce(node, place) : compute(id, place.coordinates, always);
       store.access.coordinates = place.coordinates;
       known_[{id, always, place.coordinates}] = store.value;
       const bool needed_outside = std::ranges::any_of(members_.readers[id], [&](NodeId reader) {
-        return !in_group(reader) || (is_effect(program_[reader]) && program_[reader].operands[0] == id);
+        return !in_group(reader) ||
+               (is_effect(program_[reader]) && program_[reader].operands[0] == id);
       });
       if (node.output < 0 && !needed_outside) return;
     }
@@ -73,13 +77,15 @@ class FusionBuilder {
     target = at;
     if (node.op == Op::scatter) {
       const ScalarId index = value(node.operands[1], at, always);
-      std::tie(target[node.axes[0]], store.access.guard) = checked(index, node.shape[node.axes[0]], always, Op::scatter);
+      std::tie(target[node.axes[0]], store.access.guard) =
+          checked(index, node.shape[node.axes[0]], always, Op::scatter);
       store.combine = node.combine;
       fusion_.scatter = true;
     } else if (node.op == Op::write_window && node.operands.size() == 2) {
       target[node.axes[0]] = node.sizes[0] + at[node.axes[0]] * node.step;
     } else if (node.op == Op::write_window) {
-      const Coordinates starts = window_starts(node, node.shape, program_[node.operands[1]].shape, always);
+      const Coordinates starts =
+          window_starts(node, node.shape, program_[node.operands[1]].shape, always);
       for (size_t i = 0; i < at.size(); ++i) target[i] = at[i] + starts[i];
     }
   }
@@ -91,9 +97,15 @@ class FusionBuilder {
     for (const int axis : node.axes) length = length * shape[axis];
     for (const Axis& axis : fusion_.axes) expected = expected * (axis.reduced ? axis.extent : 1);
     if (!place.per_row || length != expected) return refuse("they reduce different rows");
-    const ScalarId operand = value(node.operands[0], sweep_coordinates(place.coordinates, shape, node.axes, fusion_.axes), always);
-    return add({.kind = Scalar::Kind::reduce, .dtype = node.dtype, .op = node.combine,
-                .precision = node.precision, .operands = {operand}, .name = node.name});
+    const ScalarId operand =
+        value(node.operands[0],
+              sweep_coordinates(place.coordinates, shape, node.axes, fusion_.axes), always);
+    return add({.kind = Scalar::Kind::reduce,
+                .dtype = node.dtype,
+                .op = node.combine,
+                .precision = node.precision,
+                .operands = {operand},
+                .name = node.name});
   }
 
   ScalarId refuse(Refusal why) {
@@ -134,7 +146,10 @@ class FusionBuilder {
     switch (node.op) {
       case Op::literal: return literal(node.bits, node.dtype);
       case Op::scalar:
-        return add({.kind = Scalar::Kind::argument, .dtype = node.dtype, .bits = static_cast<uint64_t>(node.index), .name = node.name});
+        return add({.kind = Scalar::Kind::argument,
+                    .dtype = node.dtype,
+                    .bits = static_cast<uint64_t>(node.index),
+                    .name = node.name});
       case Op::size: return index(node.sizes[0]);
       case Op::iota: return index(at[node.axes[0]]);
       case Op::constant: return constant(id, at, guard);
@@ -161,7 +176,11 @@ class FusionBuilder {
     if (kind_of(node.op) == OpKind::view) {
       return value(node.operands[0], operand_coordinates(program_, node, at), guard);
     }
-    Scalar scalar{.kind = Scalar::Kind::compute, .dtype = node.dtype, .op = node.op, .precision = node.precision, .name = node.name};
+    Scalar scalar{.kind = Scalar::Kind::compute,
+                  .dtype = node.dtype,
+                  .op = node.op,
+                  .precision = node.precision,
+                  .name = node.name};
     for (const NodeId operand : node.operands) scalar.operands.push_back(value(operand, at, guard));
     return add(std::move(scalar));
   }
@@ -222,35 +241,43 @@ class FusionBuilder {
       index_at.assign(at.begin() + axis, at.begin() + axis + rank);
       from.insert(from.erase(from.begin() + axis, from.begin() + axis + rank), 0);
     }
-    const auto [coordinate, valid] = checked(value(node.operands[1], index_at, guard), program_[node.operands[0]].shape[axis],
-                                             guard, node.combine == Op::copy ? node.op : node.combine);
+    const auto [coordinate, valid] =
+        checked(value(node.operands[1], index_at, guard), program_[node.operands[0]].shape[axis],
+                guard, node.combine == Op::copy ? node.op : node.combine);
     from[axis] = coordinate;
     return choose(valid, node.operands[0], from, guard, literal(0, node.dtype));
   }
 
   // `node` at `at` where the condition holds, and `otherwise` elsewhere.
-  ScalarId choose(ScalarId condition, NodeId node, const Coordinates& at, ScalarId guard, ScalarId otherwise) {
+  ScalarId choose(ScalarId condition, NodeId node, const Coordinates& at, ScalarId guard,
+                  ScalarId otherwise) {
     if (is(condition, false)) return otherwise;
     if (is(condition, true)) return value(node, at, guard);
-    return op(Op::where, {condition, value(node, at, guard == always ? condition : both(guard, condition)), otherwise});
+    return op(Op::where,
+              {condition, value(node, at, guard == always ? condition : both(guard, condition)),
+               otherwise});
   }
 
   ScalarId to_i64(ScalarId value) {
     const DType dtype = fusion_.scalars[value].dtype;
     if (dtype == i64) return value;
-    if (dtype == u64) value = op(Op::minimum, {value, literal(std::numeric_limits<int64_t>::max(), u64)});
+    if (dtype == u64)
+      value = op(Op::minimum, {value, literal(std::numeric_limits<int64_t>::max(), u64)});
     return add({.kind = Scalar::Kind::compute, .dtype = i64, .op = Op::cast, .operands = {value}});
   }
 
   // The clamped start of a window on each axis. The starts are the node's last operand.
-  Coordinates window_starts(const Primitive& node, const Shape& whole, const Shape& window, ScalarId guard) {
+  Coordinates window_starts(const Primitive& node, const Shape& whole, const Shape& window,
+                            ScalarId guard) {
     Coordinates starts(whole.size());
     for (size_t i = 0; i < node.axes.size(); ++i) {
       const int axis = node.axes[i];
       const Expr last = whole[axis] - window[axis];
       if (last == 0) continue;
-      const ScalarId start = to_i64(value(node.operands.back(), {Expr(static_cast<int64_t>(i))}, guard));
-      const ScalarId clamped = op(Op::minimum, {op(Op::maximum, {start, literal(0, i64)}), index(last)});
+      const ScalarId start =
+          to_i64(value(node.operands.back(), {Expr(static_cast<int64_t>(i))}, guard));
+      const ScalarId clamped =
+          op(Op::minimum, {op(Op::maximum, {start, literal(0, i64)}), index(last)});
       starts[axis] = Expr::variable(loaded_variable + clamped, last + 1);
     }
     return starts;
@@ -262,11 +289,17 @@ class FusionBuilder {
     const ScalarId limit = index(extent);
     ScalarId position = to_i64(raw);
     if (is_signed_integer(fusion_.scalars[raw].dtype)) {
-      position = op(Op::where, {op(Op::lt, {position, zero}), op(Op::add, {position, limit}), position});
+      position =
+          op(Op::where, {op(Op::lt, {position, zero}), op(Op::add, {position, limit}), position});
     }
     const ScalarId in_range = both(op(Op::ge, {position, zero}), op(Op::lt, {position, limit}));
-    const ScalarId valid = add({.kind = Scalar::Kind::check, .dtype = boolean, .op = culprit, .operands = {in_range}, .access = {.guard = guard}});
-    return {Expr::variable(loaded_variable + op(Op::where, {valid, position, zero}), extent), valid};
+    const ScalarId valid = add({.kind = Scalar::Kind::check,
+                                .dtype = boolean,
+                                .op = culprit,
+                                .operands = {in_range},
+                                .access = {.guard = guard}});
+    return {Expr::variable(loaded_variable + op(Op::where, {valid, position, zero}), extent),
+            valid};
   }
 
   ScalarId within(const Expr& coordinate, const Expr& extent) {
@@ -287,20 +320,28 @@ class FusionBuilder {
   }
 
   bool is(ScalarId id, bool truth) const {
-    return fusion_.scalars[id].kind == Scalar::Kind::literal && (fusion_.scalars[id].bits != 0) == truth;
+    return fusion_.scalars[id].kind == Scalar::Kind::literal &&
+           (fusion_.scalars[id].bits != 0) == truth;
   }
 
   ScalarId truth(bool value) { return literal(value ? 1 : 0, boolean); }
   ScalarId literal(uint64_t bits, DType dtype) { return add({.dtype = dtype, .bits = bits}); }
-  ScalarId index(const Expr& e) { return add({.kind = Scalar::Kind::index, .dtype = i64, .index = e}); }
+  ScalarId index(const Expr& e) {
+    return add({.kind = Scalar::Kind::index, .dtype = i64, .index = e});
+  }
 
   ScalarId op(Op code, std::vector<ScalarId> operands) {
-    const DType dtype = code == Op::lt || code == Op::ge ? boolean : fusion_.scalars[operands.back()].dtype;
-    return add({.kind = Scalar::Kind::compute, .dtype = dtype, .op = code, .operands = std::move(operands)});
+    const DType dtype =
+        code == Op::lt || code == Op::ge ? boolean : fusion_.scalars[operands.back()].dtype;
+    return add({.kind = Scalar::Kind::compute,
+                .dtype = dtype,
+                .op = code,
+                .operands = std::move(operands)});
   }
 
   ScalarId load(NodeId id, const Coordinates& at, ScalarId guard) {
-    return add({.kind = Scalar::Kind::load, .dtype = program_[id].dtype,
+    return add({.kind = Scalar::Kind::load,
+                .dtype = program_[id].dtype,
                 .access = {.buffer = buffer(id), .coordinates = at, .guard = guard}});
   }
 

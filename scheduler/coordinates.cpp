@@ -6,10 +6,11 @@ namespace braze {
 namespace {
 
 // Linearises `coordinates` and splits the result again, appending to `result`.
-void regroup(std::span<const Expr> coordinates, std::span<const Expr> from, std::span<const Expr> to,
-             Coordinates& result) {
+void regroup(std::span<const Expr> coordinates, std::span<const Expr> from,
+             std::span<const Expr> to, Coordinates& result) {
   Expr linear = 0;
-  for (size_t i = 0; i < from.size(); ++i) linear = linear * from[i] + (from[i] == 1 ? 0 : coordinates[i]);
+  for (size_t i = 0; i < from.size(); ++i)
+    linear = linear * from[i] + (from[i] == 1 ? 0 : coordinates[i]);
   linear = fold_remainders(linear);
   bool outermost = true;
   for (size_t i = 0; i < to.size(); ++i) {
@@ -48,7 +49,8 @@ Coordinates reshape_coordinates(std::span<const Expr> coordinates, std::span<con
   return result;
 }
 
-Coordinates operand_coordinates(const Program& program, const Primitive& view, const Coordinates& at) {
+Coordinates operand_coordinates(const Program& program, const Primitive& view,
+                                const Coordinates& at) {
   const Shape& operand = program[view.operands[0]].shape;
   Coordinates result = at;
   switch (view.op) {
@@ -65,14 +67,17 @@ Coordinates operand_coordinates(const Program& program, const Primitive& view, c
     case Op::flip:
       for (const int axis : view.axes) result[axis] = operand[axis] - 1 - at[axis];
       return result;
-    case Op::slice: result[view.axes[0]] = view.sizes[0] + at[view.axes[0]] * view.step; return result;
+    case Op::slice:
+      result[view.axes[0]] = view.sizes[0] + at[view.axes[0]] * view.step;
+      return result;
     default: internal_error("not a static view");
   }
 }
 
 Coordinates view_coordinates(const Program& program, const Primitive& view, const Coordinates& at) {
   if (view.op == Op::flip) return operand_coordinates(program, view, at);
-  if (view.op == Op::reshape) return reshape_coordinates(at, program[view.operands[0]].shape, view.shape);
+  if (view.op == Op::reshape)
+    return reshape_coordinates(at, program[view.operands[0]].shape, view.shape);
   Coordinates result;
   for (const int axis : view.axes) result.push_back(at[axis]);
   return result;

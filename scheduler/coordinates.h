@@ -15,12 +15,14 @@ Coordinates reshape_coordinates(std::span<const Expr> coordinates, std::span<con
                                 std::span<const Expr> to);
 
 // For permute, reshape, broadcast_to, flip and slice.
-Coordinates operand_coordinates(const Program& program, const Primitive& view, const Coordinates& at);
+Coordinates operand_coordinates(const Program& program, const Primitive& view,
+                                const Coordinates& at);
 
 // The inverse, for permute, reshape and flip.
 Coordinates view_coordinates(const Program& program, const Primitive& view, const Coordinates& at);
 
-// Replaces the coordinates on `axes`, of `shape`, with those that the reduced axes of `domain` sweep.
+// Replaces the coordinates on `axes`, of `shape`, with those that the reduced axes of `domain`
+// sweep.
 Coordinates sweep_coordinates(Coordinates row, const Shape& shape, std::span<const int> axes,
                               std::span<const Axis> domain);
 

@@ -26,7 +26,8 @@ Schedule lay_out_rows(const Problem& problem) {
   for (const Pass& pass : passes) {
     for (const ScalarId id : pass.keeps) kept_bytes += size_of(nest.scalars[id].dtype);
   }
-  schedule.capacity = passes.size() < 2 ? 0 : max_kept_bytes / (std::max(kept_bytes, 4) * schedule.vector);
+  schedule.capacity =
+      passes.size() < 2 ? 0 : max_kept_bytes / (std::max(kept_bytes, 4) * schedule.vector);
   Expr vectors = 1;
   for (const int reduced : nest.axes_where(true)) {
     vectors = vectors * ceil_div(nest.axes[reduced].extent, reduced == axis ? schedule.vector : 1);
@@ -45,10 +46,12 @@ Schedule lay_out_columns(const Problem& problem) {
   schedule.vector = cpu_lanes(problem, axis, 2);
   const bool crossed = std::ranges::any_of(nest.accesses(), [&](const Access* access) {
     const int innermost = innermost_axis(nest, *access, problem.facts);
-    return innermost >= 0 && nest.axes[innermost].reduced && (nest.axes_of(access->offset) >> axis & 1) != 0;
+    return innermost >= 0 && nest.axes[innermost].reduced &&
+           (nest.axes_of(access->offset) >> axis & 1) != 0;
   });
   const bool several_passes = plan_passes(nest, Reuse::none).size() > 1;
-  schedule.columns = crossed ? 1 : (several_passes ? narrow_panel_elements : panel_elements) / schedule.vector;
+  schedule.columns =
+      crossed ? 1 : (several_passes ? narrow_panel_elements : panel_elements) / schedule.vector;
   problem.because("panels of {} columns{}", schedule.columns * schedule.vector,
                   crossed ? ": some tensor lies along the reduced axis" : " are walked row by row");
   return schedule;
@@ -60,15 +63,19 @@ Schedule schedule_cpu_reduction(const Problem& problem) {
   const auto& [nest, target, facts, reasons] = problem;
   const std::vector<int> parallel = nest.axes_where(false);
   const Axis& last = nest.axes.back();
-  const bool by_rows = last.reduced && (parallel.empty() || !facts.less(last.extent, least_vector_row));
+  const bool by_rows =
+      last.reduced && (parallel.empty() || !facts.less(last.extent, least_vector_row));
   Schedule schedule = by_rows ? lay_out_rows(problem) : lay_out_columns(problem);
   const int axis = lane_axis(nest, schedule);
   schedule.ragged = !facts.divides(schedule.vector, nest.axes[axis].extent);
   schedule.streaming = should_stream(problem, {axis, schedule.vector});
 
   Expr tasks = 1;
-  for (const int p : parallel) tasks = tasks * ceil_div(nest.axes[p].extent, p == axis ? schedule.columns * schedule.vector : 1);
-  if (schedule.capacity == 0 && facts.less(tasks, enough_tasks) && !facts.less(nest.points(), tasks * least_split_elements)) {
+  for (const int p : parallel)
+    tasks =
+        tasks * ceil_div(nest.axes[p].extent, p == axis ? schedule.columns * schedule.vector : 1);
+  if (schedule.capacity == 0 && facts.less(tasks, enough_tasks) &&
+      !facts.less(nest.points(), tasks * least_split_elements)) {
     schedule.split = true;
     problem.because("split: {} task(s) would leave cores idle", facts.peek(tasks));
   }

@@ -67,7 +67,10 @@ class SizeSlots {
 class Expansion {
  public:
   Expansion(const GraphData& graph, Aliasing aliasing)
-      : graph_(graph), slots_(graph), uses_(graph.nodes.size()), value_(graph.nodes.size(), -1),
+      : graph_(graph),
+        slots_(graph),
+        uses_(graph.nodes.size()),
+        value_(graph.nodes.size(), -1),
         in_place_(graph.nodes.size()) {
     for (const Output& output : graph.outputs) ++uses_[output.value];
     for (NodeId id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
@@ -109,7 +112,8 @@ class Expansion {
     for (const Output& output : graph_.outputs) {
       if (output.into < 0) continue;
       const std::vector<NodeId> chain = update_chain(output);
-      if (std::ranges::all_of(chain, [&](NodeId id) { return uses_[graph_.nodes[id].operands[0]] == 1; })) {
+      if (std::ranges::all_of(
+              chain, [&](NodeId id) { return uses_[graph_.nodes[id].operands[0]] == 1; })) {
         for (const NodeId id : chain) in_place_[id] = true;
       }
     }
@@ -134,10 +138,13 @@ class Expansion {
       case Op::broadcast_to: return b_.broadcast(node.operands[0], node.shape);
       case Op::concat: return concat(std::move(node));
       case Op::iota:
-        return b_.cast(b_.add({.op = Op::iota, .dtype = i64, .shape = node.shape, .axes = node.axes}), node.dtype);
+        return b_.cast(
+            b_.add({.op = Op::iota, .dtype = i64, .shape = node.shape, .axes = node.axes}),
+            node.dtype);
       case Op::scatter: {
         const NodeId base = graph_.nodes[id].operands[0];
-        const bool last_use = graph_.nodes[base].op == Op::scatter && uses_[base] == 1 && !in_place_[base];
+        const bool last_use =
+            graph_.nodes[base].op == Op::scatter && uses_[base] == 1 && !in_place_[base];
         return update_in_place(node, last_use ? node.operands[0] : b_.copy(node.operands[0]));
       }
       default: return kind_of(node.op) < OpKind::pointwise ? b_.add(node) : expand_op(b_, node);
@@ -157,7 +164,8 @@ class Expansion {
       for (size_t first = 0; first < node.operands.size(); first += max_concat_operands) {
         Node part{.op = Op::concat, .dtype = node.dtype, .shape = node.shape, .axes = node.axes};
         part.shape[axis] = 0;
-        for (size_t i = first; i < std::min(first + max_concat_operands, node.operands.size()); ++i) {
+        for (size_t i = first; i < std::min(first + max_concat_operands, node.operands.size());
+             ++i) {
           part.operands.push_back(node.operands[i]);
           part.shape[axis] = part.shape[axis] + b_.shape(node.operands[i])[axis];
         }
@@ -187,7 +195,9 @@ class Expansion {
       state = value_[output.value];
     } else if (chain.empty()) {
       b_.origin = output.value;
-      state = b_.add_unique({.op = Op::write, .dtype = b_.dtype(state), .shape = b_.shape(state),
+      state = b_.add_unique({.op = Op::write,
+                             .dtype = b_.dtype(state),
+                             .shape = b_.shape(state),
                              .operands = {state, value_[output.value]}});
     } else {
       for (const NodeId update : chain) state = update_in_place(resolved(update), state);
@@ -205,6 +215,8 @@ class Expansion {
 
 }  // namespace
 
-Program expand(const GraphData& graph, Aliasing aliasing) { return Expansion(graph, aliasing).run(); }
+Program expand(const GraphData& graph, Aliasing aliasing) {
+  return Expansion(graph, aliasing).run();
+}
 
 }  // namespace braze

@@ -33,11 +33,15 @@ class Expander {
   NodeId op(Op code, NodeId a) { return b_.apply(code, {a}); }
   NodeId op(Op code, NodeId a, NodeId b) { return b_.apply(code, {a, b}); }
   NodeId op(Op code, NodeId a, double b) { return op(code, a, b_.literal(b, a)); }
-  NodeId where(NodeId condition, NodeId a, NodeId b) { return b_.apply(Op::where, {condition, a, b}); }
+  NodeId where(NodeId condition, NodeId a, NodeId b) {
+    return b_.apply(Op::where, {condition, a, b});
+  }
   NodeId reciprocal(NodeId x) { return op(Op::div, b_.literal(1, x), x); }
   NodeId reduce(Op combine, NodeId x) { return b_.reduce(combine, x, node_.axes); }
   // x combined with a value that is constant along the reduced axes.
-  NodeId with_row(Op code, NodeId x, NodeId row) { return op(code, x, b_.broadcast(row, b_.shape(x))); }
+  NodeId with_row(Op code, NodeId x, NodeId row) {
+    return op(code, x, b_.broadcast(row, b_.shape(x)));
+  }
   NodeId rounded(NodeId x) { return b_.widen(b_.cast(x, node_.dtype)); }
   void relax() { b_.precision = is_half(node_.dtype) ? Precision::coarse : Precision::relaxed; }
 
@@ -52,7 +56,8 @@ class Expander {
       case Op::clamp: return op(Op::minimum, op(Op::maximum, x, in[1]), in[2]);
       case Op::relu: return where(op(Op::lt, x, 0.0), b_.literal(0, x), x);
       case Op::sign:
-        return op(Op::sub, b_.cast(op(Op::gt, x, 0.0), b_.dtype(x)), b_.cast(op(Op::lt, x, 0.0), b_.dtype(x)));
+        return op(Op::sub, b_.cast(op(Op::gt, x, 0.0), b_.dtype(x)),
+                  b_.cast(op(Op::lt, x, 0.0), b_.dtype(x)));
       case Op::isnan: return op(Op::ne, x, x);
       case Op::isinf: return floating ? op(Op::eq, op(Op::abs, x), infinity) : op(Op::ne, x, x);
       case Op::floor:
@@ -115,9 +120,11 @@ class Expander {
   }
 
   NodeId first_extreme(NodeId x, Op extreme) {
-    const NodeId hit = op(Op::bitwise_or, with_row(Op::eq, x, reduce(extreme, x)), op(Op::ne, x, x));
+    const NodeId hit =
+        op(Op::bitwise_or, with_row(Op::eq, x, reduce(extreme, x)), op(Op::ne, x, x));
     if (node_.axes.empty()) return b_.literal(0, x);
-    const NodeId position = b_.add({.op = Op::iota, .dtype = i64, .shape = b_.shape(x), .axes = node_.axes});
+    const NodeId position =
+        b_.add({.op = Op::iota, .dtype = i64, .shape = b_.shape(x), .axes = node_.axes});
     return reduce(Op::minimum, where(hit, position, b_.literal(infinity, position)));
   }
 
@@ -149,11 +156,13 @@ class Expander {
   NodeId gelu(NodeId x) {
     if (!node_.flag) {
       const NodeId half = op(Op::mul, x, 0.5);
-      return op(Op::mul, half, op(Op::add, op(Op::erf, op(Op::mul, x, std::numbers::sqrt2 / 2)), 1.0));
+      return op(Op::mul, half,
+                op(Op::add, op(Op::erf, op(Op::mul, x, std::numbers::sqrt2 / 2)), 1.0));
     }
     // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
     const double scale = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    return gate(x, op(Op::mul, x, op(Op::add, op(Op::mul, op(Op::mul, x, x), scale * 0.044715), scale)));
+    return gate(
+        x, op(Op::mul, x, op(Op::add, op(Op::mul, op(Op::mul, x, x), scale * 0.044715), scale)));
   }
 
   NodeId stepwise_softmax(NodeId x) {
@@ -184,12 +193,16 @@ class Expander {
     row[node_.axes[0]] = 1;
     const bool is_unsigned = !is_signed_integer(b_.dtype(target));
     NodeId index = b_.reshape(target, row);
-    const NodeId ignore = b_.add({.op = Op::literal, .dtype = i64, .shape = row, .bits = static_cast<uint64_t>(node_.step)});
+    const NodeId ignore = b_.add(
+        {.op = Op::literal, .dtype = i64, .shape = row, .bits = static_cast<uint64_t>(node_.step)});
     const NodeId ignored = is_unsigned && node_.step < 0 ? op(Op::ne, index, index)
                                                          : op(Op::eq, b_.cast(index, i64), ignore);
     index = where(ignored, b_.literal(0, index), index);
-    const NodeId picked = b_.add({.op = Op::gather, .dtype = b_.dtype(x), .shape = row,
-                                  .operands = {x, index}, .axes = node_.axes,
+    const NodeId picked = b_.add({.op = Op::gather,
+                                  .dtype = b_.dtype(x),
+                                  .shape = row,
+                                  .operands = {x, index},
+                                  .axes = node_.axes,
                                   .combine = Op::cross_entropy});
     return where(ignored, b_.literal(0, picked), op(Op::neg, log_softmax(x, picked)));
   }
@@ -200,6 +213,8 @@ class Expander {
 
 }  // namespace
 
-NodeId expand_op(ProgramBuilder& builder, const Node& node) { return Expander(builder, node).expand(); }
+NodeId expand_op(ProgramBuilder& builder, const Node& node) {
+  return Expander(builder, node).expand();
+}
 
 }  // namespace braze

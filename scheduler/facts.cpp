@@ -5,7 +5,9 @@
 namespace braze {
 namespace {
 
-bool passes(Guard::Test test, int64_t value) { return test == Guard::Test::zero ? value == 0 : value < 0; }
+bool passes(Guard::Test test, int64_t value) {
+  return test == Guard::Test::zero ? value == 0 : value < 0;
+}
 
 }  // namespace
 
@@ -17,7 +19,8 @@ bool all_hold(std::span<const Guard> guards, std::span<const int64_t> values) {
 
 bool Facts::ask(const Expr& value, Guard::Test test) {
   const Guard guard{value, test, passes(test, peek(value))};
-  if (!value.is_constant() && std::ranges::find(guards_, guard) == guards_.end()) guards_.push_back(guard);
+  if (!value.is_constant() && std::ranges::find(guards_, guard) == guards_.end())
+    guards_.push_back(guard);
   return guard.answer;
 }
 
@@ -55,13 +58,15 @@ bool Facts::divides(int64_t power_of_two, const Expr& e) {
     Term device;
     for (const AtomPtr& factor : term.factors) {
       (factor->host ? host : device).factors.push_back(factor);
-      if (!factor->host) host.coefficient = host.coefficient % power_of_two * known_divisor(*factor, power_of_two);
+      if (!factor->host)
+        host.coefficient = host.coefficient % power_of_two * known_divisor(*factor, power_of_two);
     }
     auto group = std::ranges::find(groups, to_expr(device), &std::pair<Expr, Expr>::first);
     if (group == groups.end()) group = groups.insert(group, {to_expr(device), 0});
     group->second = group->second + to_expr(host);
   }
-  return std::ranges::all_of(groups, [&](const auto& group) { return equal(mod(group.second, power_of_two), 0); });
+  return std::ranges::all_of(
+      groups, [&](const auto& group) { return equal(mod(group.second, power_of_two), 0); });
 }
 
 }  // namespace braze

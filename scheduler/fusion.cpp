@@ -11,7 +11,8 @@ namespace {
 void for_each_loaded(const Expr& e, const std::function<void(ScalarId)>& visit) {
   if (e.is_host()) return;
   for_each_atom(e, [&](const Atom& atom) {
-    if (atom.kind == AtomKind::variable && atom.id >= loaded_variable) visit(atom.id - loaded_variable);
+    if (atom.kind == AtomKind::variable && atom.id >= loaded_variable)
+      visit(atom.id - loaded_variable);
   });
 }
 
@@ -22,7 +23,8 @@ std::string index_text(const Expr& e) {
   }));
 }
 
-std::string access_text(const Access& access, const Fusion& fusion, const Segmentation& segmentation) {
+std::string access_text(const Access& access, const Fusion& fusion,
+                        const Segmentation& segmentation) {
   std::string text = segmentation.buffers[fusion.buffers[access.buffer]].name + "[";
   for (size_t i = 0; i < access.coordinates.size(); ++i) {
     text += (i == 0 ? "" : ", ") + index_text(access.coordinates[i]);
@@ -30,7 +32,8 @@ std::string access_text(const Access& access, const Fusion& fusion, const Segmen
   return text + (access.guard < 0 ? "]" : fmt::format("] if s{}", access.guard));
 }
 
-std::string scalar_text(const Scalar& scalar, const Fusion& fusion, const Segmentation& segmentation) {
+std::string scalar_text(const Scalar& scalar, const Fusion& fusion,
+                        const Segmentation& segmentation) {
   std::string operands;
   for (const ScalarId operand : scalar.operands) {
     operands += fmt::format("{}s{}", operands.empty() ? "" : ", ", operand);
@@ -45,8 +48,9 @@ std::string scalar_text(const Scalar& scalar, const Fusion& fusion, const Segmen
     case Scalar::Kind::load: return access_text(scalar.access, fusion, segmentation);
     case Scalar::Kind::check: return fmt::format("check({}) for {}", operands, name_of(scalar.op));
     default:
-      return fmt::format("{}{}({}){}", scalar.kind == Scalar::Kind::reduce ? "reduce " : "", name_of(scalar.op),
-                         operands, scalar.precision == Precision::exact ? "" : " relaxed");
+      return fmt::format("{}{}({}){}", scalar.kind == Scalar::Kind::reduce ? "reduce " : "",
+                         name_of(scalar.op), operands,
+                         scalar.precision == Precision::exact ? "" : " relaxed");
   }
 }
 
@@ -67,14 +71,19 @@ void for_each_dependency(const Scalar& scalar, const std::function<void(ScalarId
 uint64_t identity_bits(Op op, DType dtype) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   // The infinities saturate to an integer type's limits.
-  return float_to_bits(op == Op::add ? 0 : op == Op::mul ? 1 : op == Op::maximum ? -infinity : infinity, dtype);
+  return float_to_bits(op == Op::add       ? 0
+                       : op == Op::mul     ? 1
+                       : op == Op::maximum ? -infinity
+                                           : infinity,
+                       dtype);
 }
 
 std::string to_string(const Fusion& fusion, const Segmentation& segmentation) {
   std::string text = fusion.scatter ? "scatter" : "fusion";
   for (size_t i = 0; i < fusion.axes.size(); ++i) {
-    text += fmt::format("{} {}i{} < {}", i == 0 ? "" : ",", fusion.axes[i].reduced ? "reduced " : "", i,
-                        to_string(fusion.axes[i].extent));
+    text +=
+        fmt::format("{} {}i{} < {}", i == 0 ? "" : ",", fusion.axes[i].reduced ? "reduced " : "", i,
+                    to_string(fusion.axes[i].extent));
   }
   text += ":\n";
   std::vector<bool> used(fusion.scalars.size());
@@ -88,10 +97,13 @@ std::string to_string(const Fusion& fusion, const Segmentation& segmentation) {
   }
   for (size_t i = 0; i < used.size(); ++i) {
     const Scalar& scalar = fusion.scalars[i];
-    if (used[i]) text += fmt::format("  s{}: {} = {}\n", i, name_of(scalar.dtype), scalar_text(scalar, fusion, segmentation));
+    if (used[i])
+      text += fmt::format("  s{}: {} = {}\n", i, name_of(scalar.dtype),
+                          scalar_text(scalar, fusion, segmentation));
   }
   for (const Store& store : fusion.stores) {
-    text += fmt::format("  {} s{} to {}\n", store.combine == Op::copy ? "store" : name_of(store.combine), store.value,
+    text += fmt::format("  {} s{} to {}\n",
+                        store.combine == Op::copy ? "store" : name_of(store.combine), store.value,
                         access_text(store.access, fusion, segmentation));
   }
   return text;
@@ -105,7 +117,8 @@ void verify(const Fusion& fusion) {
       require(operand >= 0 && operand < id, "a scalar comes before its operand");
     });
     require(scalar.kind != Scalar::Kind::reduce || !fusion.scatter, "a scatter holds a reduction");
-    require(scalar.kind != Scalar::Kind::load || scalar.access.buffer < fusion.buffers.size(), "a load has no buffer");
+    require(scalar.kind != Scalar::Kind::load || scalar.access.buffer < fusion.buffers.size(),
+            "a load has no buffer");
   }
   for (const Store& store : fusion.stores) {
     require(store.value >= 0 && store.value < count, "a store has no value");

@@ -27,12 +27,16 @@ constexpr int max_exchange_bytes = 40 << 10;
 class GpuReduction {
  public:
   explicit GpuReduction(const Problem& problem)
-      : problem_(problem), nest_(problem.nest), facts_(problem.facts),
-        length_(nest_.points(nest_.axes_where(true))), rows_(nest_.points(nest_.axes_where(false))) {
+      : problem_(problem),
+        nest_(problem.nest),
+        facts_(problem.facts),
+        length_(nest_.points(nest_.axes_where(true))),
+        rows_(nest_.points(nest_.axes_where(false))) {
     const std::vector<Pass> passes = plan_passes(nest_, Reuse::all);
     several_passes_ = passes.size() > 1;
     for (const Pass& pass : passes) live_bytes_ = std::max(live_bytes_, pass.live_bytes);
-    for (const ScalarId id : nest_.all(Scalar::Kind::reduce)) result_bytes_ += size_of(nest_.scalars[id].dtype);
+    for (const ScalarId id : nest_.all(Scalar::Kind::reduce))
+      result_bytes_ += size_of(nest_.scalars[id].dtype);
   }
 
   Schedule run() {
@@ -60,21 +64,29 @@ class GpuReduction {
     const int axis = lane_axis(nest_, s_);
     const std::vector<const Access*> accesses = accesses_along(nest_, axis);
     if (!facts_.less(short_row, length_)) {
-      const int points = std::max(4, facts_.less(8, length_) ? short_row : facts_.less(4, length_) ? 8 : 4);
+      const int points = std::max(4, facts_.less(8, length_)   ? short_row
+                                     : facts_.less(4, length_) ? 8
+                                                               : 4);
       s_.row_threads = std::min(points, 16);
       s_.capacity = points / s_.row_threads;
       problem_.because("width 1: rows of {} are too short for vectors", facts_.peek(length_));
       return;
     }
     s_.vector = gpu_lanes(problem_, accesses);
-    const bool aligned = facts_.divides(s_.vector, nest_.axes[axis].extent) && std::ranges::all_of(accesses, [&](const Access* a) {
-      const Lanes lanes{axis, s_.vector};
-      return direction(nest_, *a, lanes, facts_) == 0 || is_aligned(nest_, *a, lanes, s_.vector, facts_);
+    const bool aligned = facts_.divides(s_.vector, nest_.axes[axis].extent) &&
+                         std::ranges::all_of(accesses, [&](const Access* a) {
+                           const Lanes lanes{axis, s_.vector};
+                           return direction(nest_, *a, lanes, facts_) == 0 ||
+                                  is_aligned(nest_, *a, lanes, s_.vector, facts_);
+                         });
+    const bool contiguous = std::ranges::any_of(accesses, [&](const Access* a) {
+      return direction(nest_, *a, {axis, s_.vector}, facts_) != 0;
     });
-    const bool contiguous = std::ranges::any_of(accesses, [&](const Access* a) { return direction(nest_, *a, {axis, s_.vector}, facts_) != 0; });
     if (!aligned && nest_.axes_where(true).size() == 1 && row_phase(nest_, axis, facts_) != 0) {
       s_.ragged = true;
-      problem_.because("rows of {} are not all aligned, so the first and last vector of each are masked", facts_.peek(length_));
+      problem_.because(
+          "rows of {} are not all aligned, so the first and last vector of each are masked",
+          facts_.peek(length_));
     } else if (!aligned || !contiguous) {
       s_.vector = aligned_width(problem_, accesses, axis, s_.vector);
     }
@@ -96,8 +108,12 @@ class GpuReduction {
       const int innermost = innermost_axis(nest_, store.access, facts_);
       return !store.per_row && innermost >= 0 && nest_.axes[innermost].reduced;
     });
-    s_.columns = facts_.power_of_two_above(ceil_div(rows_, s_.vector), std::min(32, (crossed ? sector_bytes : line_bytes) / vector_bytes));
-    while (s_.columns > 1 && max_block / 32 * s_.columns * s_.vector * result_bytes_ > max_exchange_bytes) s_.columns /= 2;
+    s_.columns = facts_.power_of_two_above(
+        ceil_div(rows_, s_.vector),
+        std::min(32, (crossed ? sector_bytes : line_bytes) / vector_bytes));
+    while (s_.columns > 1 &&
+           max_block / 32 * s_.columns * s_.vector * result_bytes_ > max_exchange_bytes)
+      s_.columns /= 2;
     share(length_, crossed ? 32 / s_.columns : 1);
   }
 
@@ -107,23 +123,27 @@ class GpuReduction {
     const int most_threads = max_block / s_.columns;
     const int step_bytes = std::max(live_bytes_, 4) * s_.vector;
     const auto fitting = [&](int bytes) { return std::clamp(bytes / step_bytes, 1, max_capacity); };
-    const int usual = std::min<int>(std::clamp(target.row_elements / s_.vector, 2, 8), std::bit_floor<unsigned>(fitting(light_load)));
+    const int usual = std::min<int>(std::clamp(target.row_elements / s_.vector, 2, 8),
+                                    std::bit_floor<unsigned>(fitting(light_load)));
     const int common = std::min(std::max(common_row / s_.vector, usual), most_threads / 2 * usual);
     if (!facts_.less(common, vectors)) {
       const int rounded = facts_.power_of_two_above(vectors, common);
       s_.row_threads = std::max(rounded / usual, std::min(least_threads, rounded));
       s_.capacity = rounded / s_.row_threads;
-      problem_.because("{} thread(s) hold each row of {} in registers", s_.row_threads, facts_.peek(length_));
+      problem_.because("{} thread(s) hold each row of {} in registers", s_.row_threads,
+                       facts_.peek(length_));
       return;
     }
     if (several_passes_) {
       const int half = most_threads / 2;
-      if (hold(vectors, half / 2, 1, usual * 3 / 2) || hold(vectors, half, 1, fitting(light_load))) return;
+      if (hold(vectors, half / 2, 1, usual * 3 / 2) || hold(vectors, half, 1, fitting(light_load)))
+        return;
       for (int cluster = 1; cluster <= target.max_cluster; cluster *= 2) {
         if (hold(vectors, most_threads, cluster, fitting(light_load))) return;
       }
       if (hold(vectors, most_threads, target.max_cluster, fitting(heavy_load))) return;
-      problem_.because("rows of {} do not fit in registers, so each pass reads them", facts_.peek(length_));
+      problem_.because("rows of {} do not fit in registers, so each pass reads them",
+                       facts_.peek(length_));
     }
     s_.row_threads = most_threads / 2;
     s_.unroll = std::min(4, fitting(light_load));
@@ -136,7 +156,8 @@ class GpuReduction {
     s_.cluster = cluster;
     s_.capacity = most;
     while (s_.capacity > 1 && !facts_.less(total * (s_.capacity - 1), vectors)) --s_.capacity;
-    problem_.because("{} threads in {} block(s) hold each row of {} in registers", total, cluster, facts_.peek(length_));
+    problem_.because("{} threads in {} block(s) hold each row of {} in registers", total, cluster,
+                     facts_.peek(length_));
     return true;
   }
 

@@ -15,17 +15,22 @@ Expr at_first_lane(const Nest& nest, const Expr& e, const Lanes& lanes) {
 }
 
 // Whether lanes that step by `step` stay between two neighbouring multiples of their count.
-bool stays_in_block(const Nest& nest, const Expr& e, const Expr& step, const Lanes& lanes, Facts& facts) {
+bool stays_in_block(const Nest& nest, const Expr& e, const Expr& step, const Lanes& lanes,
+                    Facts& facts) {
   if (lanes.phase != 0 || (step != 1 && step != -1)) return false;
   return facts.divides(lanes.count, at_first_lane(nest, step == 1 ? e : e + 1, lanes));
 }
 
-std::optional<Expr> atom_step(const Nest& nest, const Atom& atom, const Lanes& lanes, Facts& facts) {
-  if (atom.kind == AtomKind::variable) return atom.id == lanes.axis ? std::optional<Expr>(1) : std::nullopt;
-  if ((atom.kind != AtomKind::floor_div && atom.kind != AtomKind::mod) || !atom.b.is_host()) return std::nullopt;
+std::optional<Expr> atom_step(const Nest& nest, const Atom& atom, const Lanes& lanes,
+                              Facts& facts) {
+  if (atom.kind == AtomKind::variable)
+    return atom.id == lanes.axis ? std::optional<Expr>(1) : std::nullopt;
+  if ((atom.kind != AtomKind::floor_div && atom.kind != AtomKind::mod) || !atom.b.is_host())
+    return std::nullopt;
   std::optional<Expr> step = lane_step(nest, atom.a, lanes, facts);
   if (!step || *step == 0) return step;
-  if (!stays_in_block(nest, atom.a, *step, lanes, facts) || !facts.divides(lanes.count, atom.b)) return std::nullopt;
+  if (!stays_in_block(nest, atom.a, *step, lanes, facts) || !facts.divides(lanes.count, atom.b))
+    return std::nullopt;
   return atom.kind == AtomKind::mod ? *step : 0;
 }
 
@@ -61,10 +66,12 @@ int direction(const Nest& nest, const Access& access, const Lanes& lanes, Facts&
   return step == 1 ? 1 : step == -1 ? -1 : 0;
 }
 
-bool is_aligned(const Nest& nest, const Access& access, const Lanes& lanes, int elements, Facts& facts) {
+bool is_aligned(const Nest& nest, const Access& access, const Lanes& lanes, int elements,
+                Facts& facts) {
   // Under a phase, only an access that moves with the leading one counts as aligned. Others may be
   // aligned by luck at some sizes, and each such size would cost a kernel.
-  if (lanes.phase != 0 && !(with_axis(access.offset, lanes.axis, 0) - lanes.phase).is_host()) return false;
+  if (lanes.phase != 0 && !(with_axis(access.offset, lanes.axis, 0) - lanes.phase).is_host())
+    return false;
   const bool downward = direction(nest, access, lanes, facts) < 0;
   const Expr start = at_first_lane(nest, downward ? access.offset + 1 : access.offset, lanes);
   const Expr base = floor_div(nest.memory[access.buffer].misalignment, nest.element_size(access));
@@ -72,7 +79,8 @@ bool is_aligned(const Nest& nest, const Access& access, const Lanes& lanes, int 
 }
 
 Expr aligning_phase(const Nest& nest, const Access& access, int axis) {
-  return floor_div(nest.memory[access.buffer].misalignment, nest.element_size(access)) + with_axis(access.offset, axis, 0);
+  return floor_div(nest.memory[access.buffer].misalignment, nest.element_size(access)) +
+         with_axis(access.offset, axis, 0);
 }
 
 std::optional<Expr> stride_length(const Nest& nest, const Access& access, int axis, Facts& facts) {

@@ -24,7 +24,8 @@ bool sign_is_uniform(const Nest& nest, const Expr& e, const Lanes& lanes, Facts&
 int direction(const Nest& nest, const Access& access, const Lanes& lanes, Facts& facts);
 
 // Whether the consecutive elements start at a multiple of `elements`, which divides the lane count.
-bool is_aligned(const Nest& nest, const Access& access, const Lanes& lanes, int elements, Facts& facts);
+bool is_aligned(const Nest& nest, const Access& access, const Lanes& lanes, int elements,
+                Facts& facts);
 
 // The phase that aligns an upward access in every row.
 Expr aligning_phase(const Nest& nest, const Access& access, int axis);

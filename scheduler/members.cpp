@@ -55,7 +55,8 @@ bool is_single(const Primitive& node) {
 
 // The operands whose elements the node reads, each once.
 std::vector<NodeId> inputs_of(const Primitive& node) {
-  std::vector<NodeId> inputs(node.operands.begin() + (is_effect(node) ? 1 : 0), node.operands.end());
+  std::vector<NodeId> inputs(node.operands.begin() + (is_effect(node) ? 1 : 0),
+                             node.operands.end());
   if (kind_of(node.op) != OpKind::pointwise) return inputs;
   std::ranges::sort(inputs);
   inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
@@ -65,8 +66,13 @@ std::vector<NodeId> inputs_of(const Primitive& node) {
 class Chooser {
  public:
   Chooser(Program& program, Aliasing aliasing)
-      : program_(program), count_(static_cast<NodeId>(program.nodes.size())), live_(count_),
-        stretched_(count_), overwritten_(count_), uses_(count_), cost_(count_) {
+      : program_(program),
+        count_(static_cast<NodeId>(program.nodes.size())),
+        live_(count_),
+        stretched_(count_),
+        overwritten_(count_),
+        uses_(count_),
+        cost_(count_) {
     result_.is_member.resize(count_);
     for (const NodeId root : program.roots) live_[root] = result_.is_member[root] = true;
     for (NodeId id = count_; id-- > 0;) {
@@ -106,14 +112,17 @@ class Chooser {
     for (const NodeId operand : inputs_of(node)) {
       live_[operand] = true;
       uses_[operand] = std::min(uses_[operand] + (transparent ? uses_[id] : 1), max_nodes);
-      if (node.op == Op::broadcast_to || (transparent && stretched_[id])) stretched_[operand] = true;
+      if (node.op == Op::broadcast_to || (transparent && stretched_[id]))
+        stretched_[operand] = true;
     }
   }
 
   Cost cost_to_user(NodeId id) const {
     const Primitive& node = program_[id];
     if (id < count_ && !result_.is_member[id] && !is_memory(node)) return cost_[id];
-    return {.loads = 1, .bytes = size_of(node.dtype), .reads_overwritten = id < count_ && overwritten_[id]};
+    return {.loads = 1,
+            .bytes = size_of(node.dtype),
+            .reads_overwritten = id < count_ && overwritten_[id]};
   }
 
   Cost total_cost(const Primitive& node) const {
@@ -124,23 +133,28 @@ class Chooser {
       total.nodes += part.nodes;
       total.loads += part.loads;
       // A concat reads one of its operands at each point.
-      total.bytes = node.op == Op::concat ? std::max(total.bytes, part.bytes) : total.bytes + part.bytes;
+      total.bytes =
+          node.op == Op::concat ? std::max(total.bytes, part.bytes) : total.bytes + part.bytes;
       total.reshapes = std::max(total.reshapes, part.reshapes);
       total.reads_overwritten |= part.reads_overwritten;
     }
     if (node.op == Op::broadcast_to) total.bytes = 0;
     if (node.op == Op::reshape) {
-      const auto rank = [](const Shape& shape) { return shape.size() - std::ranges::count(shape, Expr(1)); };
+      const auto rank = [](const Shape& shape) {
+        return shape.size() - std::ranges::count(shape, Expr(1));
+      };
       const Shape& from = program_[node.operands[0]].shape;
-      const bool adds_or_drops_ones = rank(from) == rank(node.shape) && from.size() != node.shape.size();
+      const bool adds_or_drops_ones =
+          rank(from) == rank(node.shape) && from.size() != node.shape.size();
       if (!adds_or_drops_ones) ++total.reshapes;
     }
     return total;
   }
 
   // Makes a member of the operand that adds most to `measure`.
-  void cut_largest(const Primitive& node, int Cost::*measure) {
-    NodeId cut = std::ranges::max(inputs_of(node), {}, [&](NodeId id) { return cost_to_user(id).*measure; });
+  void cut_largest(const Primitive& node, int Cost::* measure) {
+    NodeId cut =
+        std::ranges::max(inputs_of(node), {}, [&](NodeId id) { return cost_to_user(id).*measure; });
     const NodeId top = cut;
     if (program_[cut].op == Op::broadcast_to && cost_to_user(program_[cut].operands[0]).nodes > 0) {
       cut = program_[cut].operands[0];
@@ -183,7 +197,8 @@ class Chooser {
         result_.is_member[operand] = true;
         continue;
       }
-      Primitive copy{{.op = Op::copy, .dtype = node.dtype, .shape = node.shape, .operands = {operand}}};
+      Primitive copy{
+          {.op = Op::copy, .dtype = node.dtype, .shape = node.shape, .operands = {operand}}};
       copy.origin = node.origin;
       program_.nodes[effect].operands[i] = static_cast<NodeId>(program_.nodes.size());
       program_.nodes.push_back(std::move(copy));
@@ -195,7 +210,8 @@ class Chooser {
     result_.order.push_back(member);
     std::vector<NodeId> pending = program_[member].operands;
     // An effect waits for its base without loading it.
-    if (is_effect(program_[member]) && !result_.is_member[pending[0]]) pending.erase(pending.begin());
+    if (is_effect(program_[member]) && !result_.is_member[pending[0]])
+      pending.erase(pending.begin());
     while (!pending.empty()) {
       const NodeId id = pending.back();
       pending.pop_back();
@@ -220,6 +236,8 @@ class Chooser {
 
 }  // namespace
 
-Members choose_members(Program& program, Aliasing aliasing) { return Chooser(program, aliasing).run(); }
+Members choose_members(Program& program, Aliasing aliasing) {
+  return Chooser(program, aliasing).run();
+}
 
 }  // namespace braze

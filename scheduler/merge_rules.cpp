@@ -12,10 +12,14 @@ constexpr int max_reductions = 8;
 constexpr size_t max_parameter_bytes = 4096;
 
 bool is_too_large(const Program& program, const Fusion& fusion) {
-  const auto count = [&](Scalar::Kind kind) { return std::ranges::count(fusion.scalars, kind, &Scalar::kind); };
-  // An upper estimate: an extent and its division constants, a pointer, offset and strides, a bound.
-  size_t parameters = 4 * fusion.axes.size() + count(Scalar::Kind::below) + count(Scalar::Kind::index) +
-                      count(Scalar::Kind::argument) + count(Scalar::Kind::load);
+  const auto count = [&](Scalar::Kind kind) {
+    return std::ranges::count(fusion.scalars, kind, &Scalar::kind);
+  };
+  // An upper estimate: an extent and its division constants, a pointer, offset and strides, a
+  // bound.
+  size_t parameters = 4 * fusion.axes.size() + count(Scalar::Kind::below) +
+                      count(Scalar::Kind::index) + count(Scalar::Kind::argument) +
+                      count(Scalar::Kind::load);
   for (const NodeId buffer : fusion.buffers) parameters += 2 + program[buffer].shape.size();
   return fusion.scalars.size() > max_scalars || fusion.buffers.size() > max_buffers ||
          count(Scalar::Kind::reduce) > max_reductions || 8 * parameters > max_parameter_bytes;
@@ -26,7 +30,9 @@ bool is_too_large(const Program& program, const Fusion& fusion) {
 bool has_hazard(const Fusion& fusion) {
   for (const Store& store : fusion.stores) {
     const Access& written = store.access;
-    if (std::ranges::count(fusion.stores, written.buffer, [](auto& s) { return s.access.buffer; }) > 1) return true;
+    if (std::ranges::count(fusion.stores, written.buffer, [](auto& s) { return s.access.buffer; }) >
+        1)
+      return true;
     for (const Scalar& scalar : fusion.scalars) {
       if (scalar.kind != Scalar::Kind::load || scalar.access.buffer != written.buffer) continue;
       if (store.per_row || scalar.access.coordinates != written.coordinates) return true;

@@ -55,7 +55,8 @@ std::vector<const Access*> Nest::accesses() const {
 }
 
 bool Nest::is_written(int buffer) const {
-  return std::ranges::any_of(stores, [&](const Store& store) { return store.access.buffer == buffer; });
+  return std::ranges::any_of(stores,
+                             [&](const Store& store) { return store.access.buffer == buffer; });
 }
 
 }  // namespace braze

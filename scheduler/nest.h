@@ -43,6 +43,7 @@ struct Nest : Fusion {
 };
 
 // Empty if the call leaves the fusion nothing to do.
-std::optional<Nest> specialise(const Fusion& fusion, const Segmentation& segmentation, Facts& facts);
+std::optional<Nest> specialise(const Fusion& fusion, const Segmentation& segmentation,
+                               Facts& facts);
 
 }  // namespace braze

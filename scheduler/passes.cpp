@@ -16,12 +16,14 @@ std::optional<OnePass> find_one_pass(const Nest& nest, const Scalar& sum) {
   const bool squares = is(term, Kind::compute, Op::mul) && term.operands[0] == term.operands[1];
   if (!squares && !is(term, Kind::compute, Op::exp)) return std::nullopt;
   const Scalar& difference = nest.scalars[term.operands[0]];
-  if (!is(difference, Kind::compute, Op::sub) || difference.precision == Precision::exact) return std::nullopt;
+  if (!is(difference, Kind::compute, Op::sub) || difference.precision == Precision::exact)
+    return std::nullopt;
   ScalarId base = difference.operands[1];
   if (squares && !is(nest.scalars[base], Kind::compute, Op::div)) return std::nullopt;
   if (squares) base = nest.scalars[base].operands[0];
   const Scalar& first = nest.scalars[base];
-  if (!is(first, Kind::reduce, squares ? Op::add : Op::maximum) || first.operands[0] != difference.operands[0]) {
+  if (!is(first, Kind::reduce, squares ? Op::add : Op::maximum) ||
+      first.operands[0] != difference.operands[0]) {
     return std::nullopt;
   }
   return OnePass{squares ? OnePass::Form::squares : OnePass::Form::exponentials, base};
@@ -30,8 +32,13 @@ std::optional<OnePass> find_one_pass(const Nest& nest, const Scalar& sum) {
 class Planner {
  public:
   Planner(const Nest& nest, Reuse reuse, std::span<const ScalarId> contiguous)
-      : nest_(nest), reuse_(reuse), contiguous_(contiguous), row_axes_(nest.axis_set(true)),
-        ready_(nest.scalars.size()), computed_in_(nest.scalars.size(), -1), last_use_(nest.scalars.size(), -1) {}
+      : nest_(nest),
+        reuse_(reuse),
+        contiguous_(contiguous),
+        row_axes_(nest.axis_set(true)),
+        ready_(nest.scalars.size()),
+        computed_in_(nest.scalars.size(), -1),
+        last_use_(nest.scalars.size(), -1) {}
 
   std::vector<Pass> run() {
     place_reductions();
@@ -63,11 +70,13 @@ class Planner {
     for (ScalarId id = 0; id < nest_.scalars.size(); ++id) {
       const Scalar& scalar = nest_.scalars[id];
       if (!nest_.live[id]) continue;
-      for_each_dependency(scalar, [&](ScalarId operand) { ready_[id] = std::max(ready_[id], ready_[operand]); });
+      for_each_dependency(
+          scalar, [&](ScalarId operand) { ready_[id] = std::max(ready_[id], ready_[operand]); });
       if (scalar.kind != Kind::reduce) continue;
       Reduction reduction{id, scalar.operands[0]};
       if (reuse_ == Reuse::none) reduction.one_pass = find_one_pass(nest_, scalar);
-      if (reduction.one_pass) reduction.operand = nest_.scalars[reduction.one_pass->base].operands[0];
+      if (reduction.one_pass)
+        reduction.operand = nest_.scalars[reduction.one_pass->base].operands[0];
       pass(ready_[reduction.operand]).reductions.push_back(reduction);
       ready_[id] = ready_[reduction.operand] + 1;
     }
@@ -93,12 +102,14 @@ class Planner {
 
   bool worth_keeping(ScalarId id) const {
     const Scalar& scalar = nest_.scalars[id];
-    if (reuse_ == Reuse::none || scalar.kind == Kind::index || scalar.kind == Kind::below) return false;
+    if (reuse_ == Reuse::none || scalar.kind == Kind::index || scalar.kind == Kind::below)
+      return false;
     if (reuse_ == Reuse::all) return true;
     if (scalar.kind == Kind::load) return std::ranges::count(contiguous_, id) == 0;
     const bool simple = scalar.op == Op::add || scalar.op == Op::sub || scalar.op == Op::mul ||
                         (scalar.op == Op::cast && is_float(scalar.dtype));
-    return !simple || std::ranges::count_if(scalar.operands, [&](ScalarId x) { return along_row(x); }) > 1;
+    return !simple ||
+           std::ranges::count_if(scalar.operands, [&](ScalarId x) { return along_row(x); }) > 1;
   }
 
   void need(ScalarId id) {

@@ -37,6 +37,7 @@ struct Pass {
 };
 
 // `contiguous` lists the loads that are cheap to repeat.
-std::vector<Pass> plan_passes(const Nest& nest, Reuse reuse, std::span<const ScalarId> contiguous = {});
+std::vector<Pass> plan_passes(const Nest& nest, Reuse reuse,
+                              std::span<const ScalarId> contiguous = {});
 
 }  // namespace braze

@@ -20,13 +20,15 @@ class Placer {
       pending.pop_back();
       for (const NodeId operand : aligned_operands(id)) users_[operand].push_back(id);
       for (const NodeId operand : program[id].operands) {
-        if (!members.is_member[operand] && computed_.insert(operand).second) pending.push_back(operand);
+        if (!members.is_member[operand] && computed_.insert(operand).second)
+          pending.push_back(operand);
       }
     }
   }
 
   std::optional<Placement> run() {
-    const auto reduction = std::ranges::find(group_, Op::sum, [&](NodeId id) { return program_[id].op; });
+    const auto reduction =
+        std::ranges::find(group_, Op::sum, [&](NodeId id) { return program_[id].op; });
     set_axes(reduction == group_.end() ? group_[0] : *reduction);
     for (const NodeId member : group_) {
       spread();
@@ -40,7 +42,8 @@ class Placer {
     const Primitive& node = program_[id];
     const std::span<const NodeId> operands = node.operands;
     if (is_effect(node)) return operands.subspan(1, 1);
-    if (node.op == Op::slice_update || node.op == Op::dynamic_slice_update) return operands.first(1);
+    if (node.op == Op::slice_update || node.op == Op::dynamic_slice_update)
+      return operands.first(1);
     if (node.op == Op::gather) return operands.last(1);
     const bool aligned = kind_of(node.op) == OpKind::pointwise || is_reordering(node.op) ||
                          node.op == Op::broadcast_to || node.op == Op::sum;
@@ -53,7 +56,8 @@ class Placer {
     row_shape_ = node.op == Op::sum ? node.shape : shape_;
     Shape reduced;
     for (int i = 0; i < shape_.size(); ++i) {
-      const bool is_reduced = (node.op == Op::sum || node.op == Op::scatter) && std::ranges::count(node.axes, i) > 0;
+      const bool is_reduced =
+          (node.op == Op::sum || node.op == Op::scatter) && std::ranges::count(node.axes, i) > 0;
       result_.axes.push_back({shape_[i], is_reduced});
       point_.push_back(Expr::variable(i, shape_[i]));
       row_.push_back(node.op == Op::sum && is_reduced ? 0 : point_.back());
@@ -81,7 +85,8 @@ class Placer {
         along_row |= atom.kind == AtomKind::variable && result_.axes[atom.id].reduced;
       });
     }
-    if (!along_row && product(program_[id].shape) == rows_) offer(id, {std::move(coordinates), reduces_});
+    if (!along_row && product(program_[id].shape) == rows_)
+      offer(id, {std::move(coordinates), reduces_});
   }
 
   void offer_sweep(NodeId id, const Place& row, std::span<const int> axes) {
@@ -100,7 +105,8 @@ class Placer {
       offer_row(operand, operand_coordinates(program_, node, place.coordinates));
     } else if (is_reordering(node.op)) {
       offer(operand, {operand_coordinates(program_, node, place.coordinates), place.per_row});
-    } else if (kind_of(program_[operand].op) != OpKind::source || program_[operand].op == Op::input) {
+    } else if (kind_of(program_[operand].op) != OpKind::source ||
+               program_[operand].op == Op::input) {
       offer(operand, place);
     }
   }
@@ -121,7 +127,8 @@ class Placer {
       }
       offer_sweep(user, {at, place.per_row}, stretched);
     } else {
-      offer(user, {is_reordering(node.op) ? view_coordinates(program_, node, at) : at, place.per_row});
+      offer(user,
+            {is_reordering(node.op) ? view_coordinates(program_, node, at) : at, place.per_row});
     }
   }
 

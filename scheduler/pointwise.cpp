@@ -16,16 +16,21 @@ int unroll_factor(const Problem& problem, int width) {
   const auto& [nest, target, facts, reasons] = problem;
   int bytes = 0;
   for (const ScalarId load : nest.all(Scalar::Kind::load)) {
-    if (nest.varies_on[load] == nest.axis_set(false)) bytes += width * size_of(nest.scalars[load].dtype);
+    if (nest.varies_on[load] == nest.axis_set(false))
+      bytes += width * size_of(nest.scalars[load].dtype);
   }
   if (bytes == 0) bytes = width * nest.element_size(nest.stores[0].access);
   const int64_t scalars = std::ranges::count(nest.live, true);
   int unroll = 1;
-  while (unroll < max_unroll && unroll * bytes < target.bytes_in_flight && 2 * unroll * scalars <= max_unrolled_scalars) {
+  while (unroll < max_unroll && unroll * bytes < target.bytes_in_flight &&
+         2 * unroll * scalars <= max_unrolled_scalars) {
     unroll *= 2;
   }
-  if (unroll == 1 || facts.less(nest.points(), int64_t{target.sm_count} * resident_threads * width * unroll)) return 1;
-  problem.because("unroll {}: each thread then has {} bytes of loads in flight", unroll, unroll * bytes);
+  if (unroll == 1 ||
+      facts.less(nest.points(), int64_t{target.sm_count} * resident_threads * width * unroll))
+    return 1;
+  problem.because("unroll {}: each thread then has {} bytes of loads in flight", unroll,
+                  unroll * bytes);
   return unroll;
 }
 
@@ -33,13 +38,15 @@ Schedule gpu_schedule(const Problem& problem, int axis) {
   const auto& [nest, target, facts, reasons] = problem;
   Schedule schedule{.threads = target.block_threads};
   if (facts.less(nest.points(), target.sm_count * 128)) {
-    problem.because("width 1: {} elements are too few to give each of {} SMs a block", facts.peek(nest.points()), target.sm_count);
+    problem.because("width 1: {} elements are too few to give each of {} SMs a block",
+                    facts.peek(nest.points()), target.sm_count);
     return schedule;
   }
   const std::vector<const Access*> accesses = accesses_along(nest, axis);
   // One flat axis has a single tail, which is cheap to mask.
   const bool may_be_ragged = target.bytes_in_flight > 0 && nest.axes.size() == 1;
-  schedule.vector = aligned_width(problem, accesses, axis, gpu_lanes(problem, accesses), may_be_ragged);
+  schedule.vector =
+      aligned_width(problem, accesses, axis, gpu_lanes(problem, accesses), may_be_ragged);
   schedule.ragged = !facts.divides(schedule.vector, nest.axes[axis].extent);
   schedule.unroll = unroll_factor(problem, schedule.vector);
   return schedule;

@@ -14,7 +14,8 @@ auto identity(const Node& n) {
 }
 
 size_t hash_of(const Node& node) {
-  size_t hash = hash_combine(static_cast<size_t>(node.op) << 8 | static_cast<size_t>(node.dtype), node.bits);
+  size_t hash =
+      hash_combine(static_cast<size_t>(node.op) << 8 | static_cast<size_t>(node.dtype), node.bits);
   hash = hash_combine(hash_combine(hash, node.index), std::hash<const void*>()(node.data.get()));
   hash = hash_combine(hash, node.step);
   for (const NodeId operand : node.operands) hash = hash_combine(hash, operand);
@@ -64,7 +65,10 @@ NodeId ProgramBuilder::cast(NodeId x, DType to) {
   const Primitive& node = program[x];
   if (node.dtype == to) return x;
   if (node.op == Op::literal) {
-    return add({.op = Op::literal, .dtype = to, .shape = node.shape, .bits = cast_bits(node.bits, node.dtype, to)});
+    return add({.op = Op::literal,
+                .dtype = to,
+                .shape = node.shape,
+                .bits = cast_bits(node.bits, node.dtype, to)});
   }
   return add({.op = Op::cast, .dtype = to, .shape = node.shape, .operands = {x}});
 }
@@ -74,11 +78,15 @@ NodeId ProgramBuilder::copy(NodeId x) {
 }
 
 NodeId ProgramBuilder::literal(double value, NodeId like) {
-  return add({.op = Op::literal, .dtype = dtype(like), .shape = shape(like), .bits = float_to_bits(value, dtype(like))});
+  return add({.op = Op::literal,
+              .dtype = dtype(like),
+              .shape = shape(like),
+              .bits = float_to_bits(value, dtype(like))});
 }
 
 NodeId ProgramBuilder::size(const Expr& value, NodeId like) {
-  return cast(add({.op = Op::size, .dtype = i64, .shape = shape(like), .sizes = {value}}), dtype(like));
+  return cast(add({.op = Op::size, .dtype = i64, .shape = shape(like), .sizes = {value}}),
+              dtype(like));
 }
 
 NodeId ProgramBuilder::reshape(NodeId x, const Shape& to) {
@@ -97,7 +105,8 @@ NodeId ProgramBuilder::broadcast(NodeId x, const Shape& to) {
 }
 
 NodeId ProgramBuilder::reduce(Op combine, NodeId x, const std::vector<int>& axes) {
-  Node node{.op = Op::sum, .dtype = dtype(x), .shape = shape(x), .operands = {x}, .combine = combine};
+  Node node{
+      .op = Op::sum, .dtype = dtype(x), .shape = shape(x), .operands = {x}, .combine = combine};
   for (const int axis : axes) {
     if (node.shape[axis] != 1) node.axes.push_back(axis);
     node.shape[axis] = 1;

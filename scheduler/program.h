@@ -10,7 +10,8 @@
 namespace braze {
 
 // A Node, with these differences:
-// - There are no composites and no arithmetic on halves or bools. Literals and sizes have any shape.
+// - There are no composites and no arithmetic on halves or bools. Literals and sizes have any
+// shape.
 // - The only reduction is `sum`, which keeps its axes and combines by `combine`.
 // - A gather that is part of another op names that op in `combine`, for its index errors.
 // - Three ops are effects. Each changes the memory of operands[0] and stands for it afterwards, and

@@ -13,7 +13,8 @@ Schedule schedule_scatter(const Problem& problem) {
   }
   problem.because("updates that may meet run in order, on one thread");
   const int axis = static_cast<int>(nest.axes.size()) - 1;
-  if (axis >= 0 && !nest.axes[axis].reduced && direction(nest, nest.stores[0].access, {.axis = axis}, facts) == 1) {
+  if (axis >= 0 && !nest.axes[axis].reduced &&
+      direction(nest, nest.stores[0].access, {.axis = axis}, facts) == 1) {
     schedule.vector = cpu_lanes(problem, axis, 1);
     schedule.ragged = !facts.divides(schedule.vector, nest.axes[axis].extent);
   }

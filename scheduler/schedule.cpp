@@ -16,7 +16,8 @@ std::string reduction_part(const Schedule& s) {
   std::string text = fmt::format("{} reduction/{}", rows ? "Row" : "Column", vector_part(s));
   if (!rows) text += fmt::format("/Columns: {}", s.columns * s.vector);
   if (s.gpu) text += fmt::format("/Threads per {}: {}", rows ? "row" : "column", s.row_threads);
-  if (s.capacity > 0) text += fmt::format("/Persistent: {}", rows ? s.capacity * s.vector : s.capacity);
+  if (s.capacity > 0)
+    text += fmt::format("/Persistent: {}", rows ? s.capacity * s.vector : s.capacity);
   if (s.cluster > 1) text += fmt::format("/Cluster: {}", s.cluster);
   return s.split ? text + "/Split" : text;
 }
@@ -26,7 +27,8 @@ std::string kind_part(const Schedule& s) {
     case Schedule::Kind::pointwise: return "1D/" + vector_part(s);
     case Schedule::Kind::scatter: return "Scatter/" + vector_part(s);
     case Schedule::Kind::transpose:
-      return fmt::format("Tile size: ({},{})/Vectorize size: ({},{})", s.tile[0], s.tile[1], s.vector, s.staged_vector);
+      return fmt::format("Tile size: ({},{})/Vectorize size: ({},{})", s.tile[0], s.tile[1],
+                         s.vector, s.staged_vector);
     default: return reduction_part(s);
   }
 }
@@ -38,7 +40,8 @@ std::string label(const Schedule& schedule, int64_t grid, int64_t shared_bytes) 
   if (schedule.streaming) text += "/Streaming";
   if (!schedule.gpu) return text + fmt::format("/Tasks[{}]", grid);
   if (schedule.index_bits == 64) text += "/Index: 64";
-  return text + fmt::format("/Launch_Parameters[block(1/1/{})/grid(1/1/{})/{}]", schedule.threads, grid, shared_bytes);
+  return text + fmt::format("/Launch_Parameters[block(1/1/{})/grid(1/1/{})/{}]", schedule.threads,
+                            grid, shared_bytes);
 }
 
 }  // namespace braze

@@ -30,12 +30,14 @@ class IndexRange {
   }
 
   Expr magnitude(const AtomPtr& atom) {
-    if (atom->host) return !atom->nonnegative && facts_.less(Expr(atom), 0) ? -Expr(atom) : Expr(atom);
+    if (atom->host)
+      return !atom->nonnegative && facts_.less(Expr(atom), 0) ? -Expr(atom) : Expr(atom);
     if (atom->kind == AtomKind::variable) return max(atom->a - 1, 0);
     const Expr a = magnitude(atom->a);
     Expr b = magnitude(atom->b);
     if (atom->kind == AtomKind::mod) return b;
-    return atom->kind == AtomKind::floor_div ? apply(AtomKind::floor_div, a, atom->b) + 1 : max(a, b);
+    return atom->kind == AtomKind::floor_div ? apply(AtomKind::floor_div, a, atom->b) + 1
+                                             : max(a, b);
   }
 
   Facts& facts_;
@@ -81,7 +83,9 @@ std::vector<Pass> passes_of(const Nest& nest, const Schedule& schedule, Facts& f
   if (schedule.gpu) return plan_passes(nest, Reuse::all);
   std::vector<ScalarId> contiguous = nest.all(Scalar::Kind::load);
   const Lanes lanes{lane_axis(nest, schedule), schedule.vector};
-  std::erase_if(contiguous, [&](ScalarId id) { return direction(nest, nest.scalars[id].access, lanes, facts) == 0; });
+  std::erase_if(contiguous, [&](ScalarId id) {
+    return direction(nest, nest.scalars[id].access, lanes, facts) == 0;
+  });
   return plan_passes(nest, Reuse::costly, contiguous);
 }
 

@@ -18,9 +18,9 @@ constexpr size_t siblings_per_source = 3;
 constexpr int max_search = 256;
 
 struct Group {
-  std::vector<NodeId> members;  // In dependency order.
+  std::vector<NodeId> members;        // In dependency order.
   std::vector<NodeId> before, after;  // Members of the groups that must run earlier, and later.
-  int level = 0;  // Above that of every group before it.
+  int level = 0;                      // Above that of every group before it.
   Expr points, rows;
   std::optional<Fusion> fusion;
   std::vector<std::pair<NodeId, Refusal>> refusals;
@@ -29,9 +29,13 @@ struct Group {
 class Segmenter {
  public:
   Segmenter(const GraphData& graph, Aliasing aliasing)
-      : graph_(graph), aliasing_(aliasing), program_(expand(graph, aliasing)),
-        members_(choose_members(program_, aliasing)), position_(program_.nodes.size()),
-        group_of_(program_.nodes.size(), -1), seen_readers_(program_.nodes.size()) {}
+      : graph_(graph),
+        aliasing_(aliasing),
+        program_(expand(graph, aliasing)),
+        members_(choose_members(program_, aliasing)),
+        position_(program_.nodes.size()),
+        group_of_(program_.nodes.size(), -1),
+        seen_readers_(program_.nodes.size()) {}
 
   Segmentation run() {
     for (const NodeId member : members_.order) {
@@ -74,11 +78,13 @@ class Segmenter {
     std::ranges::sort(result, std::greater(), [&](NodeId id) { return position_[id]; });
     for (const NodeId source : members_.sources[member]) {
       const std::vector<NodeId>& readers = seen_readers_[source];
-      result.insert(result.end(), readers.rbegin(), readers.rbegin() + std::min(readers.size(), siblings_per_source));
+      result.insert(result.end(), readers.rbegin(),
+                    readers.rbegin() + std::min(readers.size(), siblings_per_source));
     }
     std::vector<NodeId> distinct;
     for (const NodeId id : result) {
-      const bool repeated = std::ranges::any_of(distinct, [&](NodeId d) { return group_of_[d] == group_of_[id]; });
+      const bool repeated =
+          std::ranges::any_of(distinct, [&](NodeId d) { return group_of_[d] == group_of_[id]; });
       if (!repeated && distinct.size() < max_attempts) distinct.push_back(id);
     }
     return distinct;
@@ -108,7 +114,8 @@ class Segmenter {
       if (program_[id].op == Op::scatter) return "a scatter runs alone, over its updates";
       if (aliasing_ == Aliasing::possible && writes_input(id)) return "the call's inputs overlap";
     }
-    if (x.points != y.points && x.points != y.rows && x.rows != y.points) return "they run over different shapes";
+    if (x.points != y.points && x.points != y.rows && x.rows != y.points)
+      return "they run over different shapes";
     if (x.members.size() + y.members.size() > max_members) return "the kernel would be too large";
     if (is_separated(a, b)) return "another kernel must run between them";
     return {};
@@ -174,7 +181,8 @@ class Segmenter {
         if (next == groups_[current].before.size()) {
           order.push_back(current);
           path.pop_back();
-        } else if (const int earlier = group_of_[groups_[current].before[next++]]; !visited[earlier]) {
+        } else if (const int earlier = group_of_[groups_[current].before[next++]];
+                   !visited[earlier]) {
           visited[earlier] = true;
           path.emplace_back(earlier, 0);
         }
@@ -183,7 +191,8 @@ class Segmenter {
     // When inputs may overlap, the writes to them are sinks, and they run after everything else.
     for (const bool writes : {false, true}) {
       for (const NodeId member : members_.order) {
-        if (writes || aliasing_ == Aliasing::none || !writes_input(member)) visit(group_of_[member]);
+        if (writes || aliasing_ == Aliasing::none || !writes_input(member))
+          visit(group_of_[member]);
       }
     }
     return order;
@@ -216,8 +225,9 @@ class Segmenter {
     std::unordered_map<NodeId, int> numbers;
     for (const int index : launch_order()) {
       Group& next = groups_[index];
-      Fusion fusion = next.fusion ? std::move(*next.fusion)
-                                  : std::get<Fusion>(build_fusion(program_, members_, next.members));
+      Fusion fusion = next.fusion
+                          ? std::move(*next.fusion)
+                          : std::get<Fusion>(build_fusion(program_, members_, next.members));
       for (int& buffer : fusion.buffers) {
         const auto [entry, added] = numbers.try_emplace(buffer, result.buffers.size());
         if (added) result.buffers.push_back(describe_buffer(buffer));
@@ -225,9 +235,11 @@ class Segmenter {
       }
       std::vector<int> explained = {index};
       for (const auto& [other, why] : next.refusals) {
-        if (explained.size() > max_attempts || std::ranges::count(explained, group_of_[other]) > 0) continue;
+        if (explained.size() > max_attempts || std::ranges::count(explained, group_of_[other]) > 0)
+          continue;
         explained.push_back(group_of_[other]);
-        fusion.refusals.push_back(fmt::format("not merged with the kernel of {}: {}", display_name(other), why));
+        fusion.refusals.push_back(
+            fmt::format("not merged with the kernel of {}: {}", display_name(other), why));
       }
       verify(fusion);
       result.fusions.push_back(std::move(fusion));
@@ -246,6 +258,8 @@ class Segmenter {
 
 }  // namespace
 
-Segmentation segment(const GraphData& graph, Aliasing aliasing) { return Segmenter(graph, aliasing).run(); }
+Segmentation segment(const GraphData& graph, Aliasing aliasing) {
+  return Segmenter(graph, aliasing).run();
+}
 
 }  // namespace braze

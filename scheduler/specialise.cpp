@@ -26,7 +26,8 @@ class Specialiser {
     }
     analyse();
     if (!nest_.scatter) order_axes();
-    for (int inner = static_cast<int>(nest_.axes.size()) - 1; inner > 0; --inner) merge_outward(inner);
+    for (int inner = static_cast<int>(nest_.axes.size()) - 1; inner > 0; --inner)
+      merge_outward(inner);
     analyse();
     return std::move(nest_);
   }
@@ -37,7 +38,8 @@ class Specialiser {
     for (Store& store : nest_.stores) visit(store.access.offset);
     for (ScalarId id = 0; id < nest_.scalars.size(); ++id) {
       Scalar& scalar = nest_.scalars[id];
-      if (nest_.live[id]) visit(scalar.kind == Scalar::Kind::load ? scalar.access.offset : scalar.index);
+      if (nest_.live[id])
+        visit(scalar.kind == Scalar::Kind::load ? scalar.access.offset : scalar.index);
     }
   }
 
@@ -57,7 +59,8 @@ class Specialiser {
       if (!nest_.live[id]) continue;
       AxisSet set = nest_.axes_of(scalar.index) | nest_.axes_of(scalar.access);
       for (const ScalarId operand : scalar.operands) set |= nest_.varies_on[operand];
-      nest_.varies_on[id] = scalar.kind == Scalar::Kind::reduce ? nest_.axis_set(false) | after_reduction : set;
+      nest_.varies_on[id] =
+          scalar.kind == Scalar::Kind::reduce ? nest_.axis_set(false) | after_reduction : set;
     }
   }
 
@@ -85,19 +88,26 @@ class Specialiser {
   Expr settle(const Expr& e) {
     return substitute(e, [&](const Atom& atom) -> std::optional<Expr> {
       if (atom.kind == AtomKind::symbol && is_extent(atom)) {
-        return facts_.equal(Expr::symbol(atom.name, atom.id), 1) ? std::optional<Expr>(1) : std::nullopt;
+        return facts_.equal(Expr::symbol(atom.name, atom.id), 1) ? std::optional<Expr>(1)
+                                                                 : std::nullopt;
       }
-      if (!atom.host || (atom.kind != AtomKind::min && atom.kind != AtomKind::max)) return std::nullopt;
+      if (!atom.host || (atom.kind != AtomKind::min && atom.kind != AtomKind::max))
+        return std::nullopt;
       // A tie goes the way that larger sizes would, so that it needs no kernel of its own.
-      const auto& [size, bound] = atom.a.is_constant() ? std::pair(atom.b, atom.a) : std::pair(atom.a, atom.b);
+      const auto& [size, bound] =
+          atom.a.is_constant() ? std::pair(atom.b, atom.a) : std::pair(atom.a, atom.b);
       return settle(facts_.less(size, bound) == (atom.kind == AtomKind::min) ? size : bound);
     });
   }
 
   bool is_extent(const Atom& symbol) const {
-    const auto is_symbol = [&](const Expr& e) { return e.as_atom() && e.as_atom()->kind == AtomKind::symbol && e.as_atom()->id == symbol.id; };
+    const auto is_symbol = [&](const Expr& e) {
+      return e.as_atom() && e.as_atom()->kind == AtomKind::symbol && e.as_atom()->id == symbol.id;
+    };
     return std::ranges::any_of(nest_.axes, is_symbol, &Axis::extent) ||
-           std::ranges::any_of(nest_.buffers, [&](int b) { return std::ranges::any_of(segmentation_.buffers[b].shape, is_symbol); });
+           std::ranges::any_of(nest_.buffers, [&](int b) {
+             return std::ranges::any_of(segmentation_.buffers[b].shape, is_symbol);
+           });
   }
 
   // Each stride as 0, 1, -1, the span of another axis, or failing those an argument.
@@ -105,7 +115,8 @@ class Specialiser {
     std::vector<Expr> strides;
     strides.reserve(shape.size());
     for (int i = 0; i < shape.size(); ++i) {
-      strides.push_back(Expr::symbol(fmt::format("{}_stride{}", buffer.name, i), first_slot + i, true));
+      strides.push_back(
+          Expr::symbol(fmt::format("{}_stride{}", buffer.name, i), first_slot + i, true));
     }
     std::vector<int> order(shape.size());
     std::iota(order.rbegin(), order.rend(), 0);
@@ -127,22 +138,26 @@ class Specialiser {
   }
 
   std::vector<Expr> add_memory(const Buffer& buffer) {
-    const int slot = segmentation_.symbol_count + static_cast<int>(nest_.memory.size()) * slots_per_buffer;
+    const int slot =
+        segmentation_.symbol_count + static_cast<int>(nest_.memory.size()) * slots_per_buffer;
     const bool given = buffer.kind == Buffer::Kind::input || buffer.kind == Buffer::Kind::output;
-    nest_.memory.push_back({buffer.name, buffer.dtype, given ? Expr::symbol(buffer.name + "_address", slot) : 0});
+    nest_.memory.push_back(
+        {buffer.name, buffer.dtype, given ? Expr::symbol(buffer.name + "_address", slot) : 0});
     Shape shape;
     for (const Expr& extent : buffer.shape) shape.push_back(settle(extent));
     if (given) return given_strides(buffer, shape, slot + 1);
     std::vector<Expr> strides;
     strides.reserve(shape.size());
-    for (size_t i = 0; i < shape.size(); ++i) strides.push_back(product(std::span(shape).subspan(i + 1)));
+    for (size_t i = 0; i < shape.size(); ++i)
+      strides.push_back(product(std::span(shape).subspan(i + 1)));
     return strides;
   }
 
   void compute_offsets() {
     std::vector<std::vector<Expr>> strides;
     strides.reserve(nest_.buffers.size());
-    for (const int buffer : nest_.buffers) strides.push_back(add_memory(segmentation_.buffers[buffer]));
+    for (const int buffer : nest_.buffers)
+      strides.push_back(add_memory(segmentation_.buffers[buffer]));
     const auto flatten = [&](Access& access) {
       for (size_t i = 0; i < access.coordinates.size(); ++i) {
         access.offset = access.offset + settle(access.coordinates[i]) * strides[access.buffer][i];
@@ -208,7 +223,8 @@ class Specialiser {
       for_each_atom(e, [&](const Atom& atom) {
         if (axis >= 0 || (atom.kind != AtomKind::floor_div && atom.kind != AtomKind::mod)) return;
         const Atom* x = atom.a.as_atom();
-        if (!x || x->kind != AtomKind::variable || x->id >= loaded_variable || !atom.b.is_host()) return;
+        if (!x || x->kind != AtomKind::variable || x->id >= loaded_variable || !atom.b.is_host())
+          return;
         if (mod(x->a, atom.b) != 0 || !facts_.less(1, atom.b) || !facts_.less(atom.b, x->a)) return;
         axis = x->id;
         inner = atom.b;
@@ -255,7 +271,8 @@ class Specialiser {
   // Merges `inner` into the nearest axis of its kind outside it, if no index tells them apart.
   void merge_outward(int inner) {
     int outer = inner - 1;
-    while (!nest_.scatter && outer > 0 && nest_.axes[outer].reduced != nest_.axes[inner].reduced) --outer;
+    while (!nest_.scatter && outer > 0 && nest_.axes[outer].reduced != nest_.axes[inner].reduced)
+      --outer;
     if (nest_.axes[outer].reduced != nest_.axes[inner].reduced) return;
     std::vector<Axis> axes = nest_.axes;
     axes[inner].extent = axes[outer].extent * axes[inner].extent;
@@ -269,7 +286,8 @@ class Specialiser {
     }
     back[inner - 1] = nest_.variable(outer) * nest_.axes[inner].extent + nest_.variable(inner);
     bool same = true;
-    for_each_index([&](const Expr& e) { same = same && replace_axes(replace_axes(e, forward), back) == e; });
+    for_each_index(
+        [&](const Expr& e) { same = same && replace_axes(replace_axes(e, forward), back) == e; });
     if (same) change_axes(std::move(axes), forward);
   }
 
@@ -280,7 +298,8 @@ class Specialiser {
 
 }  // namespace
 
-std::optional<Nest> specialise(const Fusion& fusion, const Segmentation& segmentation, Facts& facts) {
+std::optional<Nest> specialise(const Fusion& fusion, const Segmentation& segmentation,
+                               Facts& facts) {
   return Specialiser(fusion, segmentation, facts).run();
 }
 

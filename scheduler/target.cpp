@@ -30,8 +30,8 @@ Target gpu_target(std::string name, int arch, int sm_count) {
           .sm_count = sm_count,
           .max_cluster = major == 9 || major == 10 ? 8 : 1,
           .bytes_in_flight = hbm ? 32 : 0,
-.block_threads = hbm ? 256 : 128,
-.tile_side = hbm ? 64 : 32};
+          .block_threads = hbm ? 256 : 128,
+          .tile_side = hbm ? 64 : 32};
 }
 
 Target cpu_target(int vector_bytes, int64_t last_level_cache_bytes) {

@@ -36,17 +36,21 @@ int gpu_tile_side(const Problem& problem, const Groups& groups) {
   const auto& [nest, target, facts, reasons] = problem;
   const Expr count = nest.points();
   if (facts.less(count, target.sm_count * medium_tile * medium_tile)) {
-    problem.because("tile {}: {} elements would not give each of {} SMs a tile of {}", small_tile, facts.peek(count), target.sm_count, medium_tile);
+    problem.because("tile {}: {} elements would not give each of {} SMs a tile of {}", small_tile,
+                    facts.peek(count), target.sm_count, medium_tile);
     return small_tile;
   }
   int side = target.tile_side;
   // A large tile must be mostly full, and leave every SM several.
   const auto suits = [&, &nest = nest, &facts = facts](int64_t t) {
-    return t * t * groups.staged_bytes <= max_tile_bytes && !facts.less(count, problem.target.sm_count * t * t * 8) &&
-           !facts.less(nest.axes[groups.axes[0]].extent, t) && !facts.less(nest.axes[groups.axes[1]].extent, t);
+    return t * t * groups.staged_bytes <= max_tile_bytes &&
+           !facts.less(count, problem.target.sm_count * t * t * 8) &&
+           !facts.less(nest.axes[groups.axes[0]].extent, t) &&
+           !facts.less(nest.axes[groups.axes[1]].extent, t);
   };
   while (side > medium_tile && !suits(side)) side /= 2;
-  problem.because("tile {}: the largest that {} elements fill on {} SMs", side, facts.peek(count), target.sm_count);
+  problem.because("tile {}: the largest that {} elements fill on {} SMs", side, facts.peek(count),
+                  target.sm_count);
   return side;
 }
 
@@ -54,19 +58,24 @@ Schedule gpu_schedule(const Problem& problem, const Groups& groups) {
   const auto& [nest, target, facts, reasons] = problem;
   const int side = gpu_tile_side(problem, groups);
   const int area = side * side;
-  Schedule schedule{.kind = Schedule::Kind::transpose, .staged_axis = groups.axes[1], .tile = {side, side}};
+  Schedule schedule{
+      .kind = Schedule::Kind::transpose, .staged_axis = groups.axes[1], .tile = {side, side}};
 
   // Wider vectors mean fewer threads: at least a warp must remain, and enough to fill the SMs.
-  const int most = facts.power_of_two_below(ceil_div(nest.points(), target.sm_count * area), std::min(area / warp_size, 16));
+  const int most = facts.power_of_two_below(ceil_div(nest.points(), target.sm_count * area),
+                                            std::min(area / warp_size, 16));
   int widths[2] = {};
   for (const int g : {0, 1}) {
     const int by_dtype = gpu_lanes(problem, groups.accesses[g]);
-    if (most < by_dtype) problem.because("at most {} lanes: more would leave too few threads", most);
-    widths[g] = aligned_width(problem, groups.accesses[g], groups.axes[g], std::min(by_dtype, most));
+    if (most < by_dtype)
+      problem.because("at most {} lanes: more would leave too few threads", most);
+    widths[g] =
+        aligned_width(problem, groups.accesses[g], groups.axes[g], std::min(by_dtype, most));
   }
   schedule.vector = widths[0];
   schedule.staged_vector = widths[1];
-  schedule.threads = std::min(side > medium_tile ? target.block_threads : 128, area / std::max(widths[0], widths[1]));
+  schedule.threads = std::min(side > medium_tile ? target.block_threads : 128,
+                              area / std::max(widths[0], widths[1]));
 
   Expr extents[2] = {nest.axes[groups.axes[0]].extent, nest.axes[groups.axes[1]].extent};
   bool has_batch = nest.axes.size() > 2;
@@ -75,12 +84,15 @@ Schedule gpu_schedule(const Problem& problem, const Groups& groups) {
     schedule.widening[g] = Schedule::Widening::batch;
     extents[g] = floor_div(nest.points(), extents[1 - g]);
     has_batch = false;
-    problem.because("group {}'s inner extent is below the tile's, so the batch is merged into it", g + 1);
+    problem.because("group {}'s inner extent is below the tile's, so the batch is merged into it",
+                    g + 1);
   }
   for (const int g : {0, 1}) {
-    if (nest.axes.size() > 2 || !facts.less(extents[g], side) || facts.less(extents[1 - g], side)) continue;
+    if (nest.axes.size() > 2 || !facts.less(extents[g], side) || facts.less(extents[1 - g], side))
+      continue;
     schedule.widening[g] = Schedule::Widening::fold;
-    problem.because("group {}'s inner extent is below the tile's, so the other is folded into it", g + 1);
+    problem.because("group {}'s inner extent is below the tile's, so the other is folded into it",
+                    g + 1);
   }
   return schedule;
 }
@@ -88,7 +100,8 @@ Schedule gpu_schedule(const Problem& problem, const Groups& groups) {
 std::optional<Schedule> cpu_schedule(const Problem& problem, const Groups& groups) {
   const auto& [nest, target, facts, reasons] = problem;
   int widest = 1;
-  for (const Access* access : groups.accesses[1]) widest = std::max(widest, nest.element_size(*access));
+  for (const Access* access : groups.accesses[1])
+    widest = std::max(widest, nest.element_size(*access));
   // A square block is transposed in registers, and 16 rows of it would fill them all.
   const int block = std::min(8, target.vector_bytes / widest);
   for (const int axis : groups.axes) {
@@ -96,12 +109,17 @@ std::optional<Schedule> cpu_schedule(const Problem& problem, const Groups& group
     problem.because("no tile: an inner extent is below the {} of a register block", block);
     return std::nullopt;
   }
-  Schedule schedule{.kind = Schedule::Kind::transpose, .vector = block, .staged_axis = groups.axes[1], .staged_vector = block};
+  Schedule schedule{.kind = Schedule::Kind::transpose,
+                    .vector = block,
+                    .staged_axis = groups.axes[1],
+                    .staged_vector = block};
   // Runs of 512 bytes keep the prefetchers busy on both sides, and the tile stays in the L2 cache.
   const int side = groups.staged_bytes <= 8 ? 128 : 64;
   schedule.tile[0] = schedule.tile[1] = side;
-  problem.because("tile {}: it stays in the cache while {}x{} blocks are transposed in registers", side, block, block);
-  schedule.ragged = !facts.divides(block, nest.axes[groups.axes[0]].extent) || !facts.divides(block, nest.axes[groups.axes[1]].extent);
+  problem.because("tile {}: it stays in the cache while {}x{} blocks are transposed in registers",
+                  side, block, block);
+  schedule.ragged = !facts.divides(block, nest.axes[groups.axes[0]].extent) ||
+                    !facts.divides(block, nest.axes[groups.axes[1]].extent);
   schedule.streaming = should_stream(problem, {groups.axes[0], block});
   return schedule;
 }
@@ -112,7 +130,10 @@ int crossing_axis(const Nest& nest, const Access& access, Facts& facts) {
   if ((nest.axes_of(access.offset) >> last & 1) == 0) return -1;
   const int axis = innermost_axis(nest, access, facts);
   const bool gathered = !stride_length(nest, access, last, facts);
-  return axis == last || (gathered && axis >= 0 && direction(nest, access, {.axis = axis}, facts) == 0) ? -1 : axis;
+  return axis == last ||
+                 (gathered && axis >= 0 && direction(nest, access, {.axis = axis}, facts) == 0)
+             ? -1
+             : axis;
 }
 
 }  // namespace

@@ -6,14 +6,17 @@ namespace braze {
 
 std::vector<const Access*> accesses_along(const Nest& nest, int axis) {
   std::vector<const Access*> result = nest.accesses();
-  std::erase_if(result, [&](const Access* access) { return (nest.axes_of(access->offset) >> axis & 1) == 0; });
+  std::erase_if(result, [&](const Access* access) {
+    return (nest.axes_of(access->offset) >> axis & 1) == 0;
+  });
   return result;
 }
 
 int gpu_lanes(const Problem& problem, std::span<const Access* const> accesses) {
   const Nest& nest = problem.nest;
   if (accesses.empty()) return 1;
-  const Access* widest = std::ranges::max(accesses, {}, [&](const Access* a) { return nest.element_size(*a); });
+  const Access* widest =
+      std::ranges::max(accesses, {}, [&](const Access* a) { return nest.element_size(*a); });
   const int width = problem.target.vector_bytes / nest.element_size(*widest);
   const Nest::Memory& memory = nest.memory[widest->buffer];
   problem.because("at most {} lanes: that many {} elements of {} fill a {}-byte access", width,
@@ -21,7 +24,8 @@ int gpu_lanes(const Problem& problem, std::span<const Access* const> accesses) {
   return width;
 }
 
-int aligned_width(const Problem& problem, std::span<const Access* const> accesses, int axis, int width, bool ragged) {
+int aligned_width(const Problem& problem, std::span<const Access* const> accesses, int axis,
+                  int width, bool ragged) {
   const auto& [nest, target, facts, reasons] = problem;
   const Expr& extent = nest.axes[axis].extent;
   std::string obstacle;
@@ -29,7 +33,8 @@ int aligned_width(const Problem& problem, std::span<const Access* const> accesse
     const Lanes lanes{axis, count};
     const auto name = [&](const Access* access) { return nest.memory[access->buffer].name; };
     if (!ragged && !facts.divides(count, extent)) {
-      obstacle = fmt::format("{}'s inner extent {} is not a multiple of {}", name(accesses.back()), facts.peek(extent), count);
+      obstacle = fmt::format("{}'s inner extent {} is not a multiple of {}", name(accesses.back()),
+                             facts.peek(extent), count);
       return false;
     }
     bool any_contiguous = false;
@@ -37,7 +42,8 @@ int aligned_width(const Problem& problem, std::span<const Access* const> accesse
       if (direction(nest, *access, lanes, facts) == 0) continue;
       any_contiguous = true;
       if (is_aligned(nest, *access, lanes, count, facts)) continue;
-      obstacle = fmt::format("{}'s address, start or strides are not multiples of {} elements", name(access), count);
+      obstacle = fmt::format("{}'s address, start or strides are not multiples of {} elements",
+                             name(access), count);
       return false;
     }
     if (!any_contiguous) obstacle = "no tensor is contiguous along the inner axis";
@@ -55,16 +61,20 @@ int cpu_lanes(const Problem& problem, int axis, int registers) {
     const Scalar& scalar = nest.scalars[id];
     if (!nest.live[id] || (nest.varies_on[id] >> axis & 1) == 0) continue;
     // Positions are i64, but they are seldom the bulk of the work.
-    const bool position = scalar.dtype == i64 && scalar.kind != Scalar::Kind::load && scalar.kind != Scalar::Kind::reduce;
+    const bool position = scalar.dtype == i64 && scalar.kind != Scalar::Kind::load &&
+                          scalar.kind != Scalar::Kind::reduce;
     widest = std::max(widest, position ? 4 : size_of(scalar.dtype));
   }
-  for (const Access* access : accesses_along(nest, axis)) widest = std::max(widest, nest.element_size(*access));
+  for (const Access* access : accesses_along(nest, axis))
+    widest = std::max(widest, nest.element_size(*access));
   const int most = registers * problem.target.vector_bytes / widest;
   const int lanes = problem.facts.power_of_two_below(nest.axes[axis].extent, most);
   if (lanes < most) {
-    problem.because("width {}: the inner extent is only {}", lanes, problem.facts.peek(nest.axes[axis].extent));
+    problem.because("width {}: the inner extent is only {}", lanes,
+                    problem.facts.peek(nest.axes[axis].extent));
   } else {
-    problem.because("width {}: that many {}-byte values fill {} {}-byte register(s)", lanes, widest, registers, problem.target.vector_bytes);
+    problem.because("width {}: that many {}-byte values fill {} {}-byte register(s)", lanes, widest,
+                    registers, problem.target.vector_bytes);
   }
   return lanes;
 }
@@ -73,15 +83,21 @@ bool should_stream(const Problem& problem, const Lanes& lanes) {
   const Nest& nest = problem.nest;
   Facts& facts = problem.facts;
   int bytes = 0;
-  for (const Store& store : nest.stores) bytes += store.per_row ? 0 : nest.element_size(store.access);
+  for (const Store& store : nest.stores)
+    bytes += store.per_row ? 0 : nest.element_size(store.access);
   // A result that leaves room in the cache for its inputs is likely to be read from there next.
-  if (nest.scatter || !facts.less(problem.target.last_level_cache_bytes / 2, nest.points() * bytes)) return false;
+  if (nest.scatter || !facts.less(problem.target.last_level_cache_bytes / 2, nest.points() * bytes))
+    return false;
   const bool whole_vectors = std::ranges::all_of(nest.stores, [&](const Store& store) {
     const Access& access = store.access;
-    return store.per_row || (lanes.count * nest.element_size(access) >= 16 && direction(nest, access, lanes, facts) == 1 &&
-                             is_aligned(nest, access, lanes, std::min(lanes.count, 64 / nest.element_size(access)), facts));
+    return store.per_row ||
+           (lanes.count * nest.element_size(access) >= 16 &&
+            direction(nest, access, lanes, facts) == 1 &&
+            is_aligned(nest, access, lanes, std::min(lanes.count, 64 / nest.element_size(access)),
+                       facts));
   });
-  if (whole_vectors) problem.because("streaming stores: the outputs are larger than half the cache");
+  if (whole_vectors)
+    problem.because("streaming stores: the outputs are larger than half the cache");
   return whole_vectors;
 }
 

@@ -11,8 +11,10 @@ std::vector<const Access*> accesses_along(const Nest& nest, int axis);
 // Lanes of the widest of the accesses' dtypes that fit in one GPU vector.
 int gpu_lanes(const Problem& problem, std::span<const Access* const> accesses);
 
-// Halves `width` until it divides the axis, unless `ragged`, and every contiguous access is aligned.
-int aligned_width(const Problem& problem, std::span<const Access* const> accesses, int axis, int width, bool ragged = false);
+// Halves `width` until it divides the axis, unless `ragged`, and every contiguous access is
+// aligned.
+int aligned_width(const Problem& problem, std::span<const Access* const> accesses, int axis,
+                  int width, bool ragged = false);
 
 // Lanes that fill `registers` CPU registers with the widest value that moves along the axis, or
 // fewer if the axis is shorter.

@@ -1,0 +1,149 @@
+// Walks rows on the CPU, where a task has one row, or one panel of columns, to itself.
+#include "codegen/row_walker.h"
+
+namespace braze {
+namespace {
+
+// Runs `step` on [begin, end), and `flush`, if there is one, after each block of steps.
+void step_in_blocks(KernelBuilder& b, Reg begin, Reg end, const std::function<void(Reg)>& step,
+                    const std::function<void()>& flush) {
+  if (!flush) return b.loop("step", begin, end, 1, step);
+  b.loop("block", begin, end, steps_per_block, [&](Reg block) {
+    b.loop("step", block, smaller(block + steps_per_block, end), 1, step);
+    b.branch(block + steps_per_block < end, flush);
+  });
+}
+
+class CpuRow : public RowWalker {
+ public:
+  CpuRow(Lowering& lowering, const RowGeometry& geometry, Point& top, Reg task,
+         std::span<const Pass> passes)
+      : l_(lowering),
+        g_(geometry),
+        passes_(passes),
+        row_(top, ~l_.nest.axis_set(true)),
+        next_row_(top, ~AxisSet{0}) {
+    row_.bind(g_.parallel, task);
+    next_row_.bind(g_.parallel, task + 1);
+  }
+
+  void for_each_row(const RowBody& body) override { body(row_, {}); }
+  void publish(Point& row, Reg /*slot*/, ScalarId id, Reg value) override {
+    row.provide(id, value);
+  }
+  Reg member() override { return l_.size(0); }
+
+  void sweep(const Pass& pass, Reg begin, Reg end, const PointBody& body,
+             const std::function<void()>& flush) override {
+    const Expr& extent = l_.nest.axes[g_.lanes.axis].extent;
+    const auto visit = [&](Reg step, bool masked) {
+      Point point(row_, l_.nest.axis_set(true));
+      point.lanes = g_.lanes;
+      point.bind(g_.reduced, step);
+      if (masked) {
+        const Reg left =
+            smaller(l_.size(extent) - point.coordinate(g_.lanes.axis), l_.size(g_.lanes.count));
+        point.lane_mask = l_.b.special(Code::lane_numbers, {i32, g_.lanes.count}) < cast(left, i32);
+      }
+      if (l_.schedule.capacity > 0 && &pass == &passes_[1]) prefetch_next_row(step);
+      body(point, {}, step);
+    };
+    // A row of several axes has many tails, so each of its steps is masked.
+    const bool one_tail = l_.schedule.ragged && g_.reduced.size() == 1;
+    const Reg whole = one_tail ? smaller(end, l_.size(floor_div(extent, g_.lanes.count))) : end;
+    step_in_blocks(
+        l_.b, begin, whole, [&](Reg step) { visit(step, l_.schedule.ragged && !one_tail); }, flush);
+    if (one_tail) l_.b.branch(whole < end, [&] { visit(whole, true); });
+  }
+
+ private:
+  // The second pass works from the cache, which would leave memory idle.
+  void prefetch_next_row(Reg step) {
+    Point ahead(next_row_, l_.nest.axis_set(true));
+    ahead.lanes = g_.lanes;
+    ahead.bind(g_.reduced, step);
+    for (const ScalarId load : passes_[0].loads) {
+      if (direction(l_.nest, l_.nest.scalars[load].access, g_.lanes, l_.facts) != 0)
+        ahead.prefetch(load);
+    }
+  }
+
+  Lowering& l_;
+  const RowGeometry& g_;
+  std::span<const Pass> passes_;
+  Point row_, next_row_;
+};
+
+class CpuPanel : public RowWalker {
+ public:
+  CpuPanel(Lowering& lowering, const RowGeometry& geometry, Point& top, Reg task)
+      : l_(lowering), g_(geometry), outer_(top, ~AxisSet{0}), results_(l_, slots()) {
+    const int width = slots() * g_.lanes.count;
+    const Expr& extent = l_.nest.axes[g_.lanes.axis].extent;
+    const std::span<const int> outer_axes = std::span(g_.parallel).first(g_.parallel.size() - 1);
+    const std::vector<Reg> at = l_.decompose(task, std::vector<Expr>{0, ceil_div(extent, width)});
+    outer_.bind(outer_axes, at[0]);
+    begin_ = at[1] * width;
+    end_ = smaller(begin_ + width, l_.size(extent));
+  }
+
+  int slots() const final { return l_.schedule.columns; }
+  Reg member() override { return l_.size(0); }
+
+  void for_each_slot(const std::function<void(Reg)>& body) override {
+    if (slots() == 1) return body({});
+    l_.b.loop("slot", l_.size(0), quotient(end_ - begin_ + (g_.lanes.count - 1), g_.lanes.count), 1,
+              body);
+  }
+
+  void for_each_row(const RowBody& body) override {
+    const std::vector<ScalarId> published = published_;
+    l_.for_each_vector(begin_, end_, [&](Reg first, Reg lane_mask) {
+      const Reg slot = quotient(first - begin_, g_.lanes.count);
+      Point row(outer_, 1U << g_.lanes.axis | after_reduction);
+      row.lanes = g_.lanes;
+      row.lane_mask = lane_mask;
+      row.bind(g_.lanes.axis, first);
+      results_.restore(row, published, slot);
+      body(row, slot);
+    });
+  }
+
+  void publish(Point& row, Reg slot, ScalarId id, Reg value) override {
+    row.provide(id, value);
+    results_.save(row, std::span(&id, 1), slot);
+    published_.push_back(id);
+  }
+
+  void sweep(const Pass& /*pass*/, Reg begin, Reg end, const PointBody& body,
+             const std::function<void()>& flush) override {
+    step_in_blocks(
+        l_.b, begin, end,
+        [&](Reg step) {
+          for_each_row([&](Point& row, Reg slot) {
+            Point point(row, l_.nest.axis_set(true));
+            point.bind(g_.reduced, step);
+            body(point, slot, step);
+          });
+        },
+        flush);
+  }
+
+ private:
+  Lowering& l_;
+  const RowGeometry& g_;
+  Point outer_;
+  Stash results_;
+  std::vector<ScalarId> published_;
+  Reg begin_, end_;
+};
+
+}  // namespace
+
+std::unique_ptr<RowWalker> walk_cpu_rows(Lowering& lowering, const RowGeometry& geometry,
+                                         Point& top, Reg task, std::span<const Pass> passes) {
+  if (geometry.by_rows) return std::make_unique<CpuRow>(lowering, geometry, top, task, passes);
+  return std::make_unique<CpuPanel>(lowering, geometry, top, task);
+}
+
+}  // namespace braze

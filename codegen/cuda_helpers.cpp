@@ -1,0 +1,239 @@
+#include "codegen/cuda_helpers.h"
+
+#include <algorithm>
+#include <array>
+
+namespace braze {
+namespace {
+
+struct Helper {
+  std::string_view name, code;
+};
+
+// Each may use those above it.
+constexpr std::array helpers = {
+    Helper{"f16", R"(struct f16 { unsigned short bits; };
+)"},
+    Helper{"bf16", R"(struct bf16 { unsigned short bits; };
+)"},
+    Helper{"from_f16", R"(__device__ __forceinline__ float from_f16(f16 x) {
+  float y;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits));
+  return y;
+}
+)"},
+    Helper{"to_f16", R"(__device__ __forceinline__ f16 to_f16(float x) {
+  f16 y;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y.bits) : "f"(x));
+  return y;
+}
+)"},
+    Helper{"from_bf16", R"(__device__ __forceinline__ float from_bf16(bf16 x) {
+  return __uint_as_float((unsigned)x.bits << 16);
+}
+)"},
+    Helper{"to_bf16", R"(__device__ __forceinline__ bf16 to_bf16(float x) {
+  bf16 y;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y.bits) : "f"(x));
+#else
+  const unsigned bits = __float_as_uint(x);
+  y.bits = x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+  return y;
+}
+)"},
+    Helper{"maximum", R"(template <typename T> __device__ __forceinline__ T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+)"},
+    Helper{"minimum", R"(template <typename T> __device__ __forceinline__ T minimum(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+)"},
+    Helper{"Bits", R"(template <int bytes> struct Bits;
+template <> struct Bits<1> { using type = unsigned char; };
+template <> struct Bits<2> { using type = unsigned short; };
+template <> struct Bits<4> { using type = unsigned; };
+template <> struct Bits<8> { using type = unsigned long long; };
+template <> struct Bits<16> { using type = uint4; };
+)"},
+    Helper{"bit_cast",
+           R"(template <typename To, typename From> __device__ __forceinline__ To bit_cast(From x) {
+  To y;
+  memcpy(&y, &x, sizeof(To));
+  return y;
+}
+)"},
+    Helper{"Vec", R"(template <typename T, int N> struct Vec {
+  T lanes[N];
+  __device__ T& operator[](int l) { return lanes[l]; }
+  __device__ const T& operator[](int l) const { return lanes[l]; }
+};
+)"},
+    Helper{"all_lanes",
+           R"(template <int N> __device__ __forceinline__ bool all_lanes(Vec<bool, N> mask) {
+  bool result = true;
+  #pragma unroll
+  for (int l = 0; l < N; ++l) result &= mask[l];
+  return result;
+}
+)"},
+    Helper{"load", R"(// One access of N elements. The address is a multiple of their size.
+template <int N, typename T>
+__device__ __forceinline__ Vec<T, N> load(const T* p, bool wanted = true) {
+  using Word = typename Bits<N * sizeof(T)>::type;
+  return bit_cast<Vec<T, N>>(wanted ? *(const Word*)p : Word());
+}
+)"},
+    Helper{"load_lanes", R"(template <int N, typename T>
+__device__ __forceinline__ Vec<T, N> load_lanes(const T* p, Vec<bool, N> mask) {
+  Vec<T, N> x = load<N>(p, all_lanes(mask));
+  if (!all_lanes(mask)) {
+    #pragma unroll
+    for (int l = 0; l < N; ++l) if (mask[l]) x[l] = p[l];
+  }
+  return x;
+}
+)"},
+    Helper{
+        "store",
+        R"(template <int N, typename T> __device__ __forceinline__ void store(T* p, Vec<T, N> x) {
+  using Word = typename Bits<N * sizeof(T)>::type;
+  *(Word*)p = bit_cast<Word>(x);
+}
+)"},
+    Helper{"store_lanes", R"(template <int N, typename T>
+__device__ __forceinline__ void store_lanes(T* p, Vec<T, N> x, Vec<bool, N> mask) {
+  if (all_lanes(mask)) return store(p, x);
+  #pragma unroll
+  for (int l = 0; l < N; ++l) if (mask[l]) p[l] = x[l];
+}
+)"},
+    Helper{"store_whole", R"(// Of stores that meet, one wins whole.
+template <typename T> __device__ __forceinline__ void store_whole(T* p, T x) {
+  using Word = typename Bits<sizeof(T)>::type;
+  *(volatile Word*)p = bit_cast<Word>(x);
+}
+)"},
+    Helper{"atomic_update",
+           R"(// Replaces *p with update(*p), by compare-and-swap on the word that holds it.
+template <typename T, typename Update>
+__device__ __forceinline__ void atomic_update(T* p, Update update) {
+  using Part = typename Bits<sizeof(T)>::type;
+  using Word = typename Bits<sizeof(T) == 8 ? 8 : 4>::type;
+  const int byte = (unsigned long long)p % sizeof(Word);
+  Word* const word = (Word*)((char*)p - byte);
+  for (Word seen = *(volatile Word*)word;;) {
+    const Part old = (Part)(seen >> 8 * byte);
+    const Part change = old ^ bit_cast<Part>(update(bit_cast<T>(old)));
+    if (change == 0) return;
+    const Word found = atomicCAS(word, seen, seen ^ (Word)change << 8 * byte);
+    if (found == seen) return;
+    seen = found;
+  }
+}
+)"},
+    Helper{"atomic_add",
+           R"(// The instruction flushes subnormals, which only a tiny addend can make matter.
+__device__ __forceinline__ void atomic_add(float* p, float x) {
+  if (fabsf(x) >= 1e-30f) atomicAdd(p, x);
+  else atomic_update(p, [=](float old) { return old + x; });
+}
+)"},
+    Helper{"cluster_barrier", R"(__device__ __forceinline__ void cluster_barrier() {
+  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+}
+)"},
+    Helper{"in_block", R"(// The same shared array in another block of the cluster.
+template <typename T> __device__ __forceinline__ const T* in_block(const T* p, int rank) {
+  const T* mapped;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(mapped) : "l"(p), "r"(rank));
+  return mapped;
+}
+)"},
+};
+
+// Keywords, and the names that generated code uses or that a compiler may define as macros.
+constexpr std::string_view reserved =
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t "
+    "char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr "
+    "constinit continue decltype default delete do double dynamic_cast else enum explicit export "
+    "extern false float for friend goto if inline int long mutable namespace new noexcept not "
+    "not_eq "
+    "nullptr operator or or_eq private protected public register reinterpret_cast requires "
+    "restrict "
+    "return short signed sizeof static static_assert static_cast struct switch template this "
+    "thread_local throw true try typedef typeid typename typeof union unsigned using virtual void "
+    "volatile wchar_t while xor xor_eq threadIdx blockIdx atomicAdd l old min max linux unix errno "
+    "stdin stdout stderr assert fabs fabsf fmax fmaxf fmin fminf fma fmaf fmod fmodf pow powf "
+    "floor "
+    "floorf ceil ceilf rint rintf trunc truncf sqrt sqrtf rsqrt rsqrtf exp expf expm1 expm1f log "
+    "logf "
+    "log1p log1pf sin sinf cos cosf tanh tanhf erf erff copysign copysignf math_errhandling ";
+
+bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+bool is_word(char c) { return is_letter(c) || (c >= '0' && c <= '9') || c == '_'; }
+
+}  // namespace
+
+void collect_identifiers(std::string_view code, std::set<std::string, std::less<>>& identifiers) {
+  for (size_t i = 0; i < code.size();) {
+    const size_t start = i;
+    if (code.substr(i, 2) == "//" || code[i] == '"') {
+      i = std::min(code.find(code[i] == '"' ? '"' : '\n', i + 1), code.size()) + 1;
+      continue;
+    }
+    while (i < code.size() && is_word(code[i])) ++i;
+    if (i == start) {
+      ++i;
+    } else {
+      identifiers.emplace(code.substr(start, i - start));
+    }
+  }
+}
+
+std::string cuda_helpers(std::set<std::string, std::less<>> identifiers) {
+  std::string text;
+  for (auto helper = helpers.rbegin(); helper != helpers.rend(); ++helper) {
+    if (!identifiers.contains(helper->name)) continue;
+    collect_identifiers(helper->code, identifiers);
+    text.insert(0, std::string(helper->code) + "\n");
+  }
+  return text;
+}
+
+std::string CudaNames::take(std::string_view wanted) {
+  constexpr size_t longest = 32;
+  std::string base;
+  for (const char c : wanted.substr(0, longest)) {
+    if (is_word(c) && c != '_') {
+      base += c;
+    } else if (!base.empty() && base.back() != '_') {
+      base += '_';
+    }
+  }
+  if (base.empty() || !is_letter(base[0])) base.insert(0, "v");
+  // Longer names in capitals, and those of the CUDA runtime, may be macros.
+  const bool may_be_macro = (base.size() > 2 && base[0] < 'a' && base.find('_') != 1) ||
+                            base.starts_with("M_") || base.starts_with("L_") ||
+                            base.starts_with("P_") || base.starts_with("cuda");
+  if (may_be_macro || reserved.find(" " + base + " ") != std::string_view::npos ||
+      std::ranges::count(helpers, base, &Helper::name) > 0) {
+    base += base.back() == '_' ? "v" : "_";
+  }
+  std::string name = base;
+  for (int suffix = 2; !taken_.insert(name).second; ++suffix) {
+    name =
+        base + (is_letter(base.back()) || base.back() == '_' ? "" : "_") + std::to_string(suffix);
+  }
+  return name;
+}
+
+std::string cuda_comment(std::string_view text) {
+  std::string line = "// ";
+  for (const char c : text) line += c < ' ' || c > '~' || c == '\\' || c == '?' ? '.' : c;
+  return line;
+}
+
+}  // namespace braze

@@ -1,0 +1,111 @@
+// Walks rows on a GPU, where the members of a thread group take the steps of a row in turn.
+#include "codegen/lower_math.h"
+#include "codegen/row_walker.h"
+#include "codegen/thread_group.h"
+
+namespace braze {
+namespace {
+
+class GpuRowWalker : public RowWalker {
+ public:
+  GpuRowWalker(Lowering& lowering, const RowGeometry& geometry, Point& top, Reg block)
+      : l_(lowering),
+        s_(l_.schedule),
+        g_(geometry),
+        group_(l_, block),
+        row_(top, ~l_.nest.axis_set(true)) {
+    const int rows_per_block = s_.threads / s_.row_threads;
+    const Reg row = l_.b.named(quotient(block, s_.cluster) * rows_per_block + group_.row(), "row");
+    if (!g_.by_rows) row_.lanes = g_.lanes;
+    row_.bind(g_.parallel, row);
+    if (rows_per_block > 1)
+      row_.valid =
+          l_.b.named(row < l_.size(vector_count(l_.nest, g_.parallel, row_.lanes)), "has_row");
+    if (s_.ragged) head_ = l_.b.named(residue(row_.index(g_.lanes.phase), s_.vector), "head");
+  }
+
+  void for_each_row(const RowBody& body) override { body(row_, {}); }
+  void publish(Point& row, Reg /*slot*/, ScalarId id, Reg value) override {
+    row.provide(id, value);
+  }
+  int members() const override { return s_.row_threads * s_.cluster; }
+  Reg member() override { return group_.member(); }
+  Reg combine(Op op, Precision precision, Reg value) override {
+    return group_.combine(op, precision, value);
+  }
+  void finish() override { group_.finish(); }
+
+  void sweep(const Pass& pass, Reg begin, Reg end, const PointBody& body,
+             const std::function<void()>& flush) override {
+    if (s_.capacity > 0) return visit(pass, begin, end, s_.capacity, body);
+    const int stride = members() * s_.unroll;
+    const int block_length = members() * steps_per_block;
+    l_.b.loop("block", begin, end, block_length, [&](Reg block) {
+      l_.b.loop("step", block, smaller(block + block_length, end), stride,
+                [&](Reg first) { visit(pass, first, end, s_.unroll, body); });
+      flush();
+    });
+  }
+
+ private:
+  // All of a thread's loads are issued before it waits for the first.
+  void visit(const Pass& pass, Reg first, Reg end, int count, const PointBody& body) {
+    Stash ahead(l_, count);
+    // A load that depends on an earlier pass waits for what that pass kept.
+    std::vector<ScalarId> loads = pass.loads;
+    std::erase_if(loads, [&](ScalarId load) {
+      bool waits = count == 1;
+      for_each_dependency(l_.nest.scalars[load], [&](ScalarId id) {
+        waits |= &pass != first_pass_ && first_pass_ &&
+                 (l_.nest.varies_on[id] & l_.nest.axis_set(true)) != 0;
+      });
+      return waits;
+    });
+    if (!first_pass_) first_pass_ = &pass;
+    l_.b.unrolled(count, l_.index_dtype(), [&](Reg k) {
+      Point point = locate(first + member() + k * members(), end);
+      ahead.save(point, loads, k);
+    });
+    l_.b.unrolled(count, l_.index_dtype(), [&](Reg k) {
+      Point point = locate(first + member() + k * members(), end);
+      ahead.restore(point, loads, k);
+      body(point, {}, k);
+    });
+  }
+
+  Point locate(Reg step, Reg end) {
+    Point point(row_, l_.nest.axis_set(true));
+    point.lanes = g_.lanes;
+    point.valid = point.valid & (step < end);
+    if (!s_.ragged) {
+      point.bind(g_.reduced, step);
+      return point;
+    }
+    // Vectors start where memory is aligned, so the first may start before the row does.
+    const Reg first = step * s_.vector - head_;
+    const Reg length = l_.size(l_.nest.axes[g_.lanes.axis].extent);
+    const DType unsigned_index = unsigned_dtype(l_.index_dtype());
+    point.bind(g_.lanes.axis, first);
+    point.valid = point.valid & (first < length);
+    point.lane_mask =
+        cast(first + l_.lane_numbers(s_.vector), unsigned_index) < cast(length, unsigned_index);
+    return point;
+  }
+
+  Lowering& l_;
+  const Schedule& s_;
+  const RowGeometry& g_;
+  ThreadGroup group_;
+  Point row_;
+  Reg head_;
+  const Pass* first_pass_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<RowWalker> walk_gpu_rows(Lowering& lowering, const RowGeometry& geometry,
+                                         Point& top, Reg block) {
+  return std::make_unique<GpuRowWalker>(lowering, geometry, top, block);
+}
+
+}  // namespace braze

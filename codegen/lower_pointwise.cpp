@@ -1,0 +1,98 @@
+// Lowers pointwise and scatter schedules.
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/point.h"
+
+namespace braze {
+namespace {
+
+constexpr AxisSet every_axis = ~AxisSet{0};
+constexpr int task_elements = 4096;  // Enough to hide the cost of finding a task's coordinates.
+constexpr int scatter_task_elements = 256;
+
+Launch lower_for_gpu(Lowering& l) {
+  const Schedule& s = l.schedule;
+  std::vector<int> axes(l.nest.axes.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  const Lanes lanes{static_cast<int>(axes.size()) - 1, s.vector};
+  const Expr vectors = vector_count(l.nest, axes, lanes);
+
+  Point top(l);
+  l.for_each_task([&](Reg block) {
+    const Reg first = block * (s.threads * s.unroll) + l.thread();
+    const auto locate = [&](Reg item) {
+      Point point(top, every_axis);
+      point.lanes = lanes;
+      point.bind(axes, item);
+      if (s.ragged)
+        point.lane_mask = l.lane_numbers(s.vector) <
+                          l.size(l.nest.axes.back().extent) - point.coordinate(lanes.axis);
+      return point;
+    };
+    // All of a thread's loads are issued before it waits for the first.
+    std::vector<ScalarId> loads = l.nest.all(Scalar::Kind::load);
+    std::erase_if(loads, [&](ScalarId id) { return s.unroll == 1 || l.nest.varies_on[id] == 0; });
+    Stash ahead(l, s.unroll);
+    l.b.unrolled(s.unroll, l.index_dtype(), [&](Reg k) {
+      const Reg item = l.b.named(first + k * s.threads, "item");
+      Point point = locate(item);
+      point.valid = item < l.size(vectors);
+      ahead.save(point, loads, k);
+    });
+    l.b.unrolled(s.unroll, l.index_dtype(), [&](Reg k) {
+      const Reg item = l.b.named(first + k * s.threads, "item");
+      l.b.branch(item < l.size(vectors), [&] {
+        Point point = locate(item);
+        ahead.restore(point, loads, k);
+        point.store_all();
+      });
+    });
+  });
+  return l.finish(ceil_div(vectors, s.threads * s.unroll));
+}
+
+// A task takes a stretch of the innermost axis. A scatter's reduced axes are a loop inside the
+// task, so that updates which may meet keep their order.
+Launch lower_for_cpu(Lowering& l) {
+  const Nest& nest = l.nest;
+  std::vector<int> outer = nest.axes_where(false);
+  const std::vector<int> serial = nest.axes_where(true);
+  const bool has_inner = !nest.axes.empty() && !nest.axes.back().reduced;
+  if (has_inner) outer.pop_back();
+  const int inner = has_inner ? static_cast<int>(nest.axes.size()) - 1 : -1;
+  const Expr extent = has_inner ? nest.axes[inner].extent : 1;
+  const int stretch = serial.empty() ? task_elements : scatter_task_elements;
+  const std::vector<Expr> tasks = {nest.points(outer), ceil_div(extent, stretch)};
+
+  Point top(l);
+  l.for_each_task([&](Reg task) {
+    const std::vector<Reg> at = l.decompose(task, tasks);
+    const auto run = [&](Reg step) {
+      Point row(top, every_axis);
+      row.bind(outer, at[0]);
+      row.bind(serial, step);
+      if (!has_inner) return row.store_all();
+      const Reg begin = at[1] * stretch;
+      l.for_each_vector(begin, smaller(begin + stretch, l.size(extent)),
+                        [&](Reg first, Reg lane_mask) {
+                          Point point(row, 1U << inner);
+                          point.lanes = {inner, l.schedule.vector};
+                          point.lane_mask = lane_mask;
+                          point.bind(inner, first);
+                          point.store_all();
+                        });
+    };
+    serial.empty() ? run(l.size(0))
+                   : l.b.loop("update", l.size(0), l.size(nest.points(serial)), 1, run);
+  });
+  return l.finish(product(tasks));
+}
+
+}  // namespace
+
+Launch lower_pointwise(Lowering& lowering) {
+  return lowering.target.gpu ? lower_for_gpu(lowering) : lower_for_cpu(lowering);
+}
+
+}  // namespace braze

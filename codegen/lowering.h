@@ -1,0 +1,47 @@
+// What the lowerings of every kind of schedule share.
+#pragma once
+
+#include "codegen/builder.h"
+#include "codegen/variant.h"
+#include "scheduler/scheduler.h"
+
+namespace braze {
+
+// One kernel in the making.
+struct Lowering {
+  const Nest& nest;
+  const Schedule& schedule;
+  const Target& target;
+  Facts& facts;
+  KernelBuilder b;
+
+  DType index_dtype() const { return schedule.index_bits == 32 ? i32 : i64; }
+  Reg size(const Expr& host) { return size(host, index_dtype()); }
+  Reg size(const Expr& host, DType dtype);
+  Reg buffer(int index);
+  Reg thread() { return b.special(Code::thread, {index_dtype()}); }
+  Reg lane_numbers(int count) {
+    return count == 1 ? size(0) : b.special(Code::lane_numbers, {index_dtype(), count});
+  }
+
+  // Of a value that is not negative. A divisor that only the call knows becomes a multiplication.
+  Reg divide(Reg value, const Expr& divisor);
+  // The row-major coordinates of `linear`. The first is not wrapped.
+  std::vector<Reg> decompose(Reg linear, std::span<const Expr> extents);
+
+  // The body gets the block's index on a GPU, and each task in turn on the CPU.
+  void for_each_task(const std::function<void(Reg)>& body);
+  // Whole vectors in [begin, end), then a masked tail if the schedule is ragged. For the CPU.
+  void for_each_vector(Reg begin, Reg end,
+                       const std::function<void(Reg first, Reg lane_mask)>& body);
+
+  Launch finish(const Expr& grid);
+};
+
+Launch lower_pointwise(Lowering& lowering);  // Scatters too.
+Launch lower_gpu_transpose(Lowering& lowering);
+Launch lower_cpu_transpose(Lowering& lowering);
+// Adds the launches and their scratch memory to `variant`.
+void lower_reduction(const Problem& problem, const Schedule& schedule, Variant& variant);
+
+}  // namespace braze

@@ -1,0 +1,291 @@
+#include "codegen/point.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "codegen/lower_math.h"
+
+namespace braze {
+namespace {
+
+Reg reversed(Reg value) {
+  if (!value || value.lanes() == 1) return value;
+  std::vector<int> pattern(value.lanes());
+  std::iota(pattern.rbegin(), pattern.rend(), 0);
+  return value.builder->shuffle(value, {}, std::move(pattern));
+}
+
+std::vector<Expr> vector_extents(const Nest& nest, std::span<const int> axes, const Lanes& lanes) {
+  std::vector<Expr> extents;
+  for (const int axis : axes)
+    extents.push_back(ceil_div(nest.axes[axis].extent, axis == lanes.axis ? lanes.count : 1));
+  return extents;
+}
+
+std::string name_of(const Nest& nest, const Scalar& scalar) {
+  return scalar.kind == Scalar::Kind::load ? nest.memory[scalar.access.buffer].name + "_value"
+                                           : scalar.name;
+}
+
+// Whether the scalar is x - max(x).
+bool is_below_maximum(const Nest& nest, const Scalar& scalar) {
+  if (scalar.kind != Scalar::Kind::compute || scalar.op != Op::sub) return false;
+  const Scalar& top = nest.scalars[scalar.operands[1]];
+  return top.kind == Scalar::Kind::reduce && top.op == Op::maximum &&
+         top.operands[0] == scalar.operands[0];
+}
+
+}  // namespace
+
+Point::Point(Lowering& lowering)
+    : l_(lowering), depth_(l_.b.depth()), coordinates_(l_.nest.axes.size()) {}
+
+Point::Point(Point& parent, AxisSet own)
+    : lanes(parent.lanes),
+      valid(parent.valid),
+      lane_mask(parent.lane_mask),
+      l_(parent.l_),
+      parent_(&parent),
+      own_(own),
+      depth_(l_.b.depth()),
+      coordinates_(parent.coordinates_) {}
+
+void Point::bind(int axis, Reg coordinate) {
+  coordinates_[axis] = l_.b.named(coordinate, fmt::format("i{}", axis));
+}
+
+void Point::bind(std::span<const int> axes, Reg linear) {
+  const std::vector<Reg> coordinates = l_.decompose(linear, vector_extents(l_.nest, axes, lanes));
+  for (size_t i = 0; i < axes.size(); ++i)
+    bind(axes[i], coordinates[i] * (axes[i] == lanes.axis ? lanes.count : 1));
+}
+
+Reg Point::value(ScalarId id) {
+  if (const auto found = known_.find(id); found != known_.end()) return found->second;
+  if (parent_ && (l_.nest.varies_on[id] & own_) == 0) return parent_->value(id);
+  const Scalar& scalar = l_.nest.scalars[id];
+  const NodeId user = std::exchange(l_.b.origin, scalar.origin);
+  l_.b.at_depth(depth_,
+                [&] { known_[id] = l_.b.named(evaluate(scalar), name_of(l_.nest, scalar)); });
+  l_.b.origin = user;
+  return known_[id];
+}
+
+Reg Point::evaluate(const Scalar& scalar) {
+  switch (scalar.kind) {
+    case Scalar::Kind::literal: return l_.b.constant(scalar.bits, scalar.dtype);
+    case Scalar::Kind::argument:
+      return from_memory(l_.b.parameter({.kind = Parameter::Kind::scalar,
+                                         .dtype = scalar.dtype == boolean ? u8 : scalar.dtype,
+                                         .index = static_cast<int>(scalar.bits),
+                                         .name = scalar.name}),
+                         scalar.dtype);
+    case Scalar::Kind::index:
+      return scalar.index.is_host() ? l_.size(scalar.index, i64)
+                                    : cast(index_in_each_lane(scalar.index), i64);
+    case Scalar::Kind::below:
+      if (scalar.index.is_host()) return l_.size(scalar.index, i64) < 0;
+      return (sign_is_uniform(l_.nest, scalar.index, lanes, l_.facts)
+                  ? index(scalar.index)
+                  : index_in_each_lane(scalar.index)) < 0;
+    case Scalar::Kind::load: return load(scalar.access);
+    case Scalar::Kind::compute: return compute(scalar);
+    case Scalar::Kind::check: return check(scalar);
+    default: internal_error("a reduction's result is used before its pass");
+  }
+}
+
+Reg Point::compute(const Scalar& scalar) {
+  std::vector<Reg> operands;
+  operands.reserve(scalar.operands.size());
+  for (const ScalarId operand : scalar.operands) operands.push_back(value(operand));
+  if (scalar.op == Op::exp && is_below_maximum(l_.nest, l_.nest.scalars[scalar.operands[0]])) {
+    return bounded_exp(operands[0], scalar.precision, l_.target.gpu);
+  }
+  return lower_op(scalar.op, operands, scalar.dtype, scalar.precision, l_.target.gpu);
+}
+
+Reg Point::check(const Scalar& scalar) {
+  KernelBuilder& b = l_.b;
+  const Reg in_range = value(scalar.operands[0]);
+  const Reg guard = scalar.access.guard < 0 ? Reg() : value(scalar.access.guard);
+  b.branch(b.any(invert(in_range) & guard & mask()), [&] {
+    const Reg flag = b.parameter({.kind = Parameter::Kind::error_flag,
+                                  .dtype = i32,
+                                  .written = true,
+                                  .name = "index_error"});
+    const Reg culprit = b.constant(static_cast<uint64_t>(scalar.op), i32);
+    b.append(l_.target.gpu ? Code::atomic : Code::store, {i32}, {flag, l_.size(0), {}, culprit});
+  });
+  return in_range;
+}
+
+Point::Address Point::locate(const Access& access) {
+  Address address{.mask = mask() & (access.guard < 0 ? Reg() : value(access.guard)),
+                  .lanes = lanes.count};
+  const std::optional<Expr> step =
+      lanes.count == 1 ? 0 : lane_step(l_.nest, access.offset, lanes, l_.facts);
+  if (step == 0) {
+    // A valid point has at least one lane, so the lane mask matters only beside a guard.
+    return {index(access.offset), access.guard < 0 ? valid : l_.b.any(address.mask)};
+  }
+  if (step != 1 && step != -1) {
+    address.offset = l_.b.spread(index_in_each_lane(access.offset), lanes.count);
+    return address;
+  }
+  address.downward = step == -1;
+  address.offset = index(address.downward ? access.offset - (lanes.count - 1) : access.offset);
+  if (address.downward) address.mask = reversed(address.mask);
+  if (l_.target.gpu && is_aligned(l_.nest, access, lanes, lanes.count, l_.facts))
+    address.flags = aligned_access;
+  return address;
+}
+
+Reg Point::load(const Access& access) {
+  const Address at = locate(access);
+  const Reg loaded = l_.b.load(l_.buffer(access.buffer), at.offset, at.lanes, at.mask, at.flags);
+  return from_memory(at.downward ? reversed(loaded) : loaded, l_.nest.memory[access.buffer].dtype);
+}
+
+void Point::prefetch(ScalarId load) {
+  const Access& access = l_.nest.scalars[load].access;
+  bool is_direct = true;
+  for_each_dependency(access, [&](ScalarId id) {
+    is_direct = is_direct && (id == access.guard || l_.nest.varies_on[id] == 0);
+  });
+  if (is_direct) l_.b.append(Code::prefetch, {}, {l_.buffer(access.buffer), index(access.offset)});
+}
+
+void Point::write(const Store& store) {
+  KernelBuilder& b = l_.b;
+  const Reg pointer = l_.buffer(store.access.buffer);
+  const Address at = locate(store.access);
+  Reg stored = b.spread(to_memory(value(store.value)), at.lanes);
+  if (at.downward) stored = reversed(stored);
+  Op combine = store.combine;
+  if (l_.nest.memory[store.access.buffer].dtype == boolean &&
+      (combine == Op::add || combine == Op::mul)) {
+    combine = combine == Op::add ? Op::maximum : Op::minimum;
+  }
+  if (l_.nest.scatter && l_.target.gpu) {
+    b.append(Code::atomic, stored.type(), {pointer, at.offset, at.mask, stored}, 0, combine);
+    return;
+  }
+  if (combine != Op::copy) {
+    const DType wide = is_half(stored.dtype()) ? f32 : stored.dtype();
+    stored = cast(b.op(combine, {cast(b.load(pointer, at.offset, at.lanes, at.mask), wide),
+                                 cast(stored, wide)}),
+                  stored.dtype());
+  }
+  const bool streams = l_.schedule.streaming && !store.per_row && !at.mask;
+  b.store(pointer, at.offset, stored, at.mask, streams ? streaming_access : at.flags);
+}
+
+void Point::store(std::span<const Store* const> stores) {
+  for (const Store* store : stores) {
+    value(store->value);
+    for_each_dependency(store->access, [&](ScalarId id) { value(id); });
+  }
+  for (const Store* store : stores) {
+    const NodeId user = std::exchange(l_.b.origin, store->origin);
+    write(*store);
+    l_.b.origin = user;
+  }
+}
+
+void Point::store_all() {
+  std::vector<const Store*> stores;
+  stores.reserve(l_.nest.stores.size());
+  for (const Store& store : l_.nest.stores) stores.push_back(&store);
+  store(stores);
+}
+
+Reg Point::index_in_each_lane(const Expr& e) {
+  const std::optional<Expr> step = lanes.count == 1 ? 0 : lane_step(l_.nest, e, lanes, l_.facts);
+  if (!step) return index(e, true);
+  return *step == 0 ? index(e) : index(e) + l_.lane_numbers(lanes.count) * l_.size(*step);
+}
+
+Reg Point::index(const Expr& e, bool each_lane) {
+  // Terms with the same variables share one argument, which the host works out.
+  struct Part {
+    Term variables;
+    Expr scale;
+  };
+  std::vector<Part> parts = {{{}, e.constant()}};
+  for (const Term& term : e.terms()) {
+    Term host{term.coefficient, {}};
+    Term variables;
+    for (const AtomPtr& factor : term.factors)
+      (factor->host ? host : variables).factors.push_back(factor);
+    auto part = std::ranges::find(parts, to_expr(variables),
+                                  [](const Part& p) { return to_expr(p.variables); });
+    if (part == parts.end()) part = parts.insert(part, {variables, 0});
+    part->scale = part->scale + to_expr(host);
+  }
+  // Outer axes first, so that their partial sums leave the inner loops.
+  std::ranges::stable_sort(parts, {}, [&](const Part& p) {
+    return l_.nest.axes_of(to_expr(p.variables)) & ~after_reduction;
+  });
+  Reg sum = l_.size(0);
+  for (const Part& part : parts) {
+    const bool subtracts = part.scale == -1;
+    Reg product = l_.size(subtracts ? 1 : part.scale);
+    for (const AtomPtr& factor : part.variables.factors)
+      product = index(*factor, each_lane) * product;
+    sum = subtracts ? sum - product : sum + product;
+  }
+  return sum;
+}
+
+Reg Point::index(const Atom& atom, bool each_lane) {
+  if (atom.kind == AtomKind::variable && atom.id >= loaded_variable) {
+    const Reg loaded = cast(value(atom.id - loaded_variable), l_.index_dtype());
+    return each_lane || loaded.lanes() == 1 ? loaded : l_.b.shuffle(loaded, {}, {0});
+  }
+  if (atom.kind == AtomKind::variable) {
+    require(static_cast<bool>(coordinates_[atom.id]), "an index uses an axis outside its loop");
+    return each_lane && atom.id == lanes.axis ? coordinates_[atom.id] + l_.lane_numbers(lanes.count)
+                                              : coordinates_[atom.id];
+  }
+  const Reg a = index(atom.a, each_lane);
+  require((atom.kind == AtomKind::floor_div || atom.kind == AtomKind::mod) && atom.b.is_host(),
+          "an index has no lowering");
+  // Flipping the bits of a negative dividend, and of its quotient, makes the division round down.
+  const Reg sign = provably_nonnegative(atom.a)
+                       ? a.like(0)
+                       : l_.b.op(Op::shift_right, {a, a.like(l_.schedule.index_bits - 1)});
+  const Reg whole = l_.divide(a ^ sign, atom.b) ^ sign;
+  return atom.kind == AtomKind::floor_div ? whole : a - whole * l_.size(atom.b);
+}
+
+Expr vector_count(const Nest& nest, std::span<const int> axes, const Lanes& lanes) {
+  return product(vector_extents(nest, axes, lanes));
+}
+
+Reg to_memory(Reg value) { return value.dtype() == boolean ? cast(value, u8) : value; }
+Reg from_memory(Reg stored, DType dtype) {
+  return dtype == boolean ? differ(stored, stored.like(0)) : stored;
+}
+
+void Stash::save(Point& point, std::span<const ScalarId> scalars, Reg slot) {
+  for (const ScalarId id : scalars) {
+    const Reg value = to_memory(point.value(id));
+    Reg& variable = variables_[id];
+    if (!variable) {
+      const std::string name = name_of(l_.nest, l_.nest.scalars[id]);
+      variable =
+          l_.b.declare(Code::variable, value.type(), slots_, name.empty() ? "held" : name + "s");
+    }
+    l_.b.set(variable, slot, value);
+  }
+}
+
+void Stash::restore(Point& point, std::span<const ScalarId> scalars, Reg slot) const {
+  for (const ScalarId id : scalars) {
+    point.provide(id, from_memory(l_.b.get(variables_.at(id), slot), l_.nest.scalars[id].dtype));
+  }
+}
+
+}  // namespace braze

@@ -1,0 +1,87 @@
+// Evaluates a Nest's scalars at one point, or one vector of points, of its axes.
+#pragma once
+
+#include <map>
+
+#include "codegen/lowering.h"
+
+namespace braze {
+
+class Point {
+ public:
+  Lanes lanes;
+  Reg valid;      // If false, there is no point here and memory is not touched.
+  Reg lane_mask;  // Likewise, for each lane.
+
+  // The point of no axes, at the top of the kernel.
+  explicit Point(Lowering& lowering);
+  // What does not vary on `own` is left to the parent, and so is computed outside this point's
+  // loops.
+  Point(Point& parent, AxisSet own);
+
+  // For the lanes' axis, the coordinate is the first lane's.
+  void bind(int axis, Reg coordinate);
+  // Binds `axes` to the coordinates of `linear`, which counts whole vectors on the lanes' axis.
+  void bind(std::span<const int> axes, Reg linear);
+  Reg coordinate(int axis) const { return coordinates_[axis]; }
+  Reg mask() const { return valid & lane_mask; }
+
+  void provide(ScalarId id, Reg value) { known_[id] = value; }
+  Reg value(ScalarId id);
+  Reg index(const Expr& e) { return index(e, false); }  // In the first lane.
+
+  // Every value is computed before the first is stored, since a store may replace what they read.
+  void store(std::span<const Store* const> stores);
+  void store_all();
+  // Asks the CPU's cache for a load's first lane, if no loaded value decides where that is.
+  void prefetch(ScalarId load);
+
+ private:
+  // Where the lanes of an access are.
+  struct Address {
+    Reg offset, mask;
+    int lanes = 1;
+    bool downward = false;
+    int flags = 0;
+  };
+
+  Reg evaluate(const Scalar& scalar);
+  Reg compute(const Scalar& scalar);
+  Reg check(const Scalar& scalar);
+  Reg load(const Access& access);
+  void write(const Store& store);
+  Address locate(const Access& access);
+  Reg index(const Expr& e, bool each_lane);
+  Reg index(const Atom& atom, bool each_lane);
+  Reg index_in_each_lane(const Expr& e);
+
+  Lowering& l_;
+  Point* parent_ = nullptr;
+  AxisSet own_ = 0;
+  int depth_;
+  std::vector<Reg> coordinates_;
+  std::map<ScalarId, Reg> known_;
+};
+
+// The number of vectors that cover `axes`.
+Expr vector_count(const Nest& nest, std::span<const int> axes, const Lanes& lanes);
+
+// Bools are bytes in memory.
+Reg to_memory(Reg value);
+Reg from_memory(Reg stored, DType dtype);
+
+// Values that a thread holds for later, in numbered slots.
+class Stash {
+ public:
+  Stash(Lowering& lowering, int slots) : l_(lowering), slots_(slots) {}
+
+  void save(Point& point, std::span<const ScalarId> scalars, Reg slot);
+  void restore(Point& point, std::span<const ScalarId> scalars, Reg slot) const;
+
+ private:
+  Lowering& l_;
+  int slots_;
+  std::map<ScalarId, Reg> variables_;
+};
+
+}  // namespace braze

@@ -1,0 +1,14 @@
+// The hot f32 functions as inline vector code, for the CPU.
+#pragma once
+
+#include "codegen/builder.h"
+
+namespace braze {
+
+// exp, log, tanh or erf. None for any other op.
+Reg polynomial(Op op, Reg x);
+
+// exp(x) for x <= 32.
+Reg polynomial_bounded_exp(Reg x);
+
+}  // namespace braze
