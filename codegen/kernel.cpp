@@ -56,7 +56,7 @@ class Printer {
       if (i.type.lanes > 1) write("x{}", i.type.lanes);
       if (i.op != Op::copy) write(" {}", name_of(i.op));
       if (i.precision != Precision::exact)
-        write(i.precision == Precision::relaxed ? " relaxed" : " coarse");
+        write(" {}", i.precision == Precision::relaxed ? "relaxed" : "coarse");
       for (const ValueId operand : i.operands)
         operand < 0 ? write(" _") : write(" %{}", number_[operand]);
       if (i.code == Code::constant && named_ && is_float(i.type.dtype)) {
