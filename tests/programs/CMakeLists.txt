@@ -1,0 +1,19 @@
+# Whole graphs on both devices. The tests of a shard share one process, and so its kernels.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(program_tests ${sources})
+target_compile_options(program_tests PRIVATE -O1)
+target_compile_definitions(program_tests PRIVATE BRAZE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(program_tests PRIVATE braze_runtime GTest::gtest_main ${CMAKE_DL_LIBS})
+add_dependencies(program_tests braze_sim)
+
+# program_run(name ENVIRONMENT...) runs the program on the simulated driver.
+function(program_run name)
+  add_test(NAME program_tests.${name} COMMAND program_tests --gtest_brief=1)
+  set_tests_properties(program_tests.${name} PROPERTIES FIXTURES_REQUIRED empty_caches
+    ENVIRONMENT "BRAZE_CACHE_DIR=${BRAZE_TEST_CACHE_DIR}/program_tests.${name};${ARGN}"
+    ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${BRAZE_SIM_DIR})
+endfunction()
+
+foreach(index RANGE 5)
+  program_run(shard_${index} GTEST_TOTAL_SHARDS=6 GTEST_SHARD_INDEX=${index})
+endforeach()

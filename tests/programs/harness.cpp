@@ -1,0 +1,113 @@
+#include "tests/programs/harness.h"
+
+#include <cstdlib>
+
+#include "braze/cuda.h"
+#include "braze/memory.h"
+#include "braze/trial.h"
+#include "ir/cursor.h"
+#include "runtime/backend.h"
+#include "runtime/overlap.h"
+#include "tests/sim/control.h"
+
+namespace braze {
+namespace {
+
+SizeValues declared_sizes(const Graph& graph, const SizeValues& sizes) {
+  SizeValues declared;
+  for (const std::string& name : graph.declared_sizes()) declared[name] = sizes.at(name);
+  return declared;
+}
+
+}  // namespace
+
+std::string source_path(const std::string& relative) {
+  const char* moved = std::getenv("BRAZE_SOURCE_DIR");
+  return std::string(moved ? moved : BRAZE_SOURCE_DIR) + "/" + relative;
+}
+
+Tensor tabulate(DType dtype, const Dims& shape, const std::function<double(int64_t)>& value_at) {
+  Tensor tensor = empty(dtype, shape);
+  Cursor cursor(tensor);
+  const int64_t count = tensor.element_count();
+  for (int64_t i = 0; i < count; ++i) cursor.write(float_to_bits(value_at(i), dtype));
+  return tensor;
+}
+
+Tensor tensor_of(DType dtype, const Dims& shape, const std::vector<double>& values) {
+  return tabulate(dtype, shape, [&](int64_t i) { return values.at(i); });
+}
+
+std::vector<double> elements(const Tensor& tensor) {
+  std::vector<double> values(tensor.element_count());
+  Cursor cursor(tensor);
+  for (double& value : values) value = cursor.read_double();
+  return values;
+}
+
+Tensor view_of(const Tensor& base, const Dims& shape, const Dims& strides, int64_t offset) {
+  void* data = static_cast<std::byte*>(base.data) + offset * size_of(base.dtype);
+  return {data, base.dtype, shape, strides, base.device, base.owner};
+}
+
+Tensor place_on(Device device, const Tensor& tensor) {
+  const ByteRange range = byte_range(tensor.dtype, tensor.shape, tensor.strides).value();
+  if (range.empty()) return {nullptr, tensor.dtype, tensor.shape, tensor.strides, device};
+  const std::byte* first = static_cast<const std::byte*>(tensor.data) + range.begin;
+  const int64_t lead = reinterpret_cast<uintptr_t>(first) % buffer_alignment;
+  const int64_t bytes = range.end - range.begin;
+  const Tensor memory = empty(u8, {lead + bytes}, device);
+  std::byte* start = static_cast<std::byte*>(memory.data) + lead;
+  backend_of(device).copy(start, first, bytes, Backend::Direction::to_device, nullptr);
+  return {start - range.begin, tensor.dtype, tensor.shape, tensor.strides, device, memory.owner};
+}
+
+std::vector<Tensor> random_inputs(const Graph& graph, const SizeValues& sizes, uint64_t seed) {
+  std::vector<Tensor> inputs(graph.inputs().size());
+  for (int i = 0; i < inputs.size(); ++i) inputs[i] = random_input(graph, i, sizes, seed);
+  return inputs;
+}
+
+Outcome run_on(Device device, const Graph& graph, TensorList inputs, const RunOptions& options) {
+  // A fault in an earlier run would fail this one too.
+  if (device.kind == DeviceKind::cuda && sim::simulator()) sim::simulator()->clear_fault();
+  std::vector<Tensor> placed;
+  for (const Tensor& input : inputs) placed.push_back(place_on(device, input));
+  Outcome outcome;
+  const CompiledGraph compiled = compile(graph, {.cpu = options.cpu, .gpu = options.gpu});
+  outcome.outputs = compiled(placed, {.scalars = options.scalars,
+                                      .sizes = declared_sizes(graph, options.sizes),
+                                      .device = device,
+                                      .threads = options.threads,
+                                      .launched = &outcome.labels});
+  synchronize(device);
+  for (Tensor& output : outcome.outputs) {
+    if (output.device != Device{} || !output.is_row_major()) output = copy_to(output, {});
+  }
+  return outcome;
+}
+
+Outcome check_on(Device device, const Graph& graph, TensorList inputs, const RunOptions& options) {
+  const std::vector<Tensor> expected =
+      run_reference(graph, inputs, options.scalars, declared_sizes(graph, options.sizes));
+  Outcome outcome = run_on(device, graph, inputs, options);
+  for (int i = 0; i < expected.size(); ++i) {
+    const Comparison comparison =
+        compare(outcome.outputs[i], expected[i], check_tolerance(graph, i, expected[i]));
+    EXPECT_TRUE(comparison.ok()) << "output " << i << ", " << describe(expected[i]) << ": "
+                                 << comparison.summary << "\n"
+                                 << testing::PrintToString(outcome.labels) << "\n"
+                                 << graph.to_string().substr(0, 2000);
+  }
+  return outcome;
+}
+
+void DeviceTest::SetUp() {
+  if (!is_available(device())) GTEST_SKIP() << to_string(device()) << " is not available";
+}
+
+std::string device_suffix(const testing::TestParamInfo<DeviceKind>& info) {
+  return info.param == DeviceKind::cpu ? "cpu" : "cuda";
+}
+
+}  // namespace braze
