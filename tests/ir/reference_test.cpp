@@ -151,8 +151,8 @@ TEST(Reference, IntegerArithmetic) {
 
 TEST(Reference, ExactFloatArithmetic) {
   for (const std::string dtype : {"f32", "f64"}) {
-    const std::string pair =
-        "a = constant([1, 2], " + dtype + ")\nb = constant([0.1, 0.2], " + dtype + ")\n";
+    std::string pair = "a = constant([1, 2], " + dtype + ")\n";
+    pair += "b = constant([0.1, 0.2], " + dtype + ")\n";
     expect(pair + "div(a, b, floor)", "[9, 9], " + dtype);
     expect(pair + "div(a, b, trunc)", "[10, 10], " + dtype);
   }
