@@ -16,6 +16,7 @@ endif()
 braze_layer(braze_runtime
   backend.cpp call_checks.cpp compile.cpp disk_cache.cpp dump.cpp executable.cpp hash.cpp
   kernel_cache.cpp log.cpp memory.cpp overlap.cpp planner.cpp workspace.cpp
+  c/boundary.cpp c/call.cpp c/graph.cpp
   cpu/backend.cpp cpu/pool.cpp cpu/threads.cpp cuda/backend.cpp cuda/driver.cpp cuda/nvrtc.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/source_hash.cpp
   $<TARGET_OBJECTS:braze_readers> $<TARGET_OBJECTS:braze_io>)

@@ -1,0 +1,24 @@
+# Installs the library, its headers and the command, with files for find_package and pkg-config.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/braze)
+install(TARGETS braze EXPORT braze LIBRARY INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/braze TYPE INCLUDE)
+install(EXPORT braze NAMESPACE braze:: FILE braze-config.cmake DESTINATION ${package_dir})
+# Before 1.0, a new minor version may change the ABI.
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/braze-config-version.cmake
+                                 COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/braze-config-version.cmake DESTINATION ${package_dir})
+
+# Paths are relative to the installed files, so the prefix can be chosen or moved later.
+file(RELATIVE_PATH include_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+     ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(${CMAKE_CURRENT_LIST_DIR}/braze.pc.in ${PROJECT_BINARY_DIR}/braze.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/braze.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(TARGET braze_cli)
+  file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(braze_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_bin}")
+  install(TARGETS braze_cli RUNTIME)
+endif()
