@@ -31,7 +31,7 @@ bool is_same_view(const Tensor& a, const Tensor& b) {
 
 Region checked_region(const Tensor& tensor, const TensorName& name, std::optional<Device>& device) {
   if (tensor.dtype != name.dtype()) {
-    fail("{}: expected {}, got {}", name.text(), name_of(name.dtype()), describe(tensor));
+    fail("{}: expected {}, but got {}", name.text(), name_of(name.dtype()), describe(tensor));
   }
   if (!device) device = tensor.device;
   if (tensor.device != *device) {

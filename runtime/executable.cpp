@@ -105,7 +105,7 @@ Plan Executable::plan(const CallSpec& call, Planner& planner) const {
     const TensorName name{graph, i, true};
     outputs[i] = call.outputs.empty() ? TensorSpec{shapes[i]} : call.outputs[i];
     if (outputs[i].shape != shapes[i]) {
-      fail("{}: expected shape {}, got {}", name.text(), to_string(shapes[i]),
+      fail("{}: expected shape {}, but got {}", name.text(), to_string(shapes[i]),
            to_string(outputs[i].shape));
     }
     complete(outputs[i], name);

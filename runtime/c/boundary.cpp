@@ -55,7 +55,8 @@ DType from_dlpack(DLDataType dtype) {
     return known.bits == dtype.bits && known.code == dtype.code && known.lanes == dtype.lanes;
   });
   if (found == dtypes.end()) {
-    fail("no dtype has DLPack code {}, {} bits and {} lane(s)", dtype.code, dtype.bits, dtype.lanes);
+    fail("no dtype has DLPack code {}, {} bits and {} lane(s)", dtype.code, dtype.bits,
+         dtype.lanes);
   }
   return *found;
 }

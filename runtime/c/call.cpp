@@ -56,7 +56,8 @@ class ConvertedCall {
     }
     bool placed = true;
     for (size_t i = 0; i < outputs.size(); ++i) placed &= is_into(i) || !lacks_memory(outputs[i]);
-    CallSpec spec = compiled.graph.call_spec(inputs, placed ? outputs : TensorList(), options.sizes);
+    CallSpec spec =
+        compiled.graph.call_spec(inputs, placed ? outputs : TensorList(), options.sizes);
     if (!placed) spec.outputs = layouts(outputs);
     return spec;
   }

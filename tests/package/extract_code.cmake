@@ -1,0 +1,15 @@
+# Writes OUTPUT, a program whose main function is the C++ blocks of the Markdown file PAGE.
+file(READ ${PAGE} page)
+set(code "")
+while(page MATCHES "```cpp\n([^`]*)```(.*)")
+  string(APPEND code "${CMAKE_MATCH_1}")
+  set(page "${CMAKE_MATCH_2}")
+endwhile()
+if(code STREQUAL "")
+  message(FATAL_ERROR "${PAGE} has no C++")
+endif()
+
+string(REGEX MATCHALL "#include [^\n]*\n" includes "${code}")
+string(REGEX REPLACE "#include [^\n]*\n" "" code "${code}")
+string(JOIN "" includes ${includes})
+file(WRITE ${OUTPUT} "${includes}\nint main() {\n${code}}\n")
