@@ -8,11 +8,6 @@ add_custom_command(OUTPUT source_hash.cpp
 
 add_subdirectory(io)
 
-set(lower_layers braze_scheduler braze_ir)
-if(TARGET braze_codegen)
-  list(PREPEND lower_layers braze_codegen)
-endif()
-
 braze_layer(braze_runtime
   backend.cpp call_checks.cpp compile.cpp disk_cache.cpp dump.cpp executable.cpp hash.cpp
   kernel_cache.cpp log.cpp memory.cpp overlap.cpp planner.cpp workspace.cpp
@@ -21,7 +16,7 @@ braze_layer(braze_runtime
   ${CMAKE_CURRENT_BINARY_DIR}/source_hash.cpp
   $<TARGET_OBJECTS:braze_readers> $<TARGET_OBJECTS:braze_io>)
 target_link_libraries(braze_runtime
-  PUBLIC ${lower_layers} braze_dlpack
+  PUBLIC braze_codegen braze_dlpack
   PRIVATE braze_cuda_headers braze_xxhash spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(cuda/nvrtc.cpp PROPERTIES
   COMPILE_DEFINITIONS BRAZE_NVRTC_HINT="${BRAZE_NVRTC_HINT}")
@@ -35,7 +30,7 @@ endif()
 # All layers in one shared library. It stays loaded, since it keeps objects for the whole process.
 add_library(braze SHARED)
 add_library(braze::braze ALIAS braze)
-foreach(layer braze_runtime ${lower_layers})
+foreach(layer braze_runtime braze_codegen braze_scheduler braze_ir)
   target_sources(braze PRIVATE $<TARGET_OBJECTS:${layer}>)
 endforeach()
 target_sources(braze PRIVATE $<TARGET_OBJECTS:braze_readers> $<TARGET_OBJECTS:braze_io>)
