@@ -21,6 +21,12 @@ uint64_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(po
 
 int64_t misalignment_of(const Tensor& tensor) { return address_of(tensor.data) % buffer_alignment; }
 
+void check_threads(const CallOptions& options) {
+  if (options.threads < 0 || options.threads > max_threads) {
+    fail("threads is {}: expected 0 to {}", options.threads, max_threads);
+  }
+}
+
 CallSpec spec_of(TensorList inputs, TensorList outputs, SizeValues sizes, bool aliased) {
   const auto specs = [](TensorList tensors) {
     std::vector<TensorSpec> result(tensors.size());
@@ -114,9 +120,7 @@ class Call {
   // `outputs` is empty if they are still to be allocated.
   Call(Executable& executable, TensorList inputs, TensorList outputs, const CallOptions& options)
       : graph_(executable.graph), inputs_(inputs), options_(options), slots_(graph_) {
-    if (options.threads < 0 || options.threads > max_threads) {
-      fail("threads is {}: expected 0 to {}", options.threads, max_threads);
-    }
+    check_threads(options);
     const CheckedCall call = check_tensors(graph_, inputs, outputs, options.device, arena_);
     device_ = call.device;
     backend_ = &backend_of(device_);
@@ -272,8 +276,9 @@ int64_t CompiledGraph::workspace_bytes(const CallSpec& call, Device device) cons
   return executable_->plan(call, device).workspace_bytes;
 }
 
-void CompiledGraph::prepare(const CallSpec& call, Device device) const {
-  executable_->load(call, device, {});
+void CompiledGraph::prepare(const CallSpec& call, Device device, const CallOptions& options) const {
+  check_threads(options);
+  executable_->load(call, device, options);
 }
 
 CompiledGraph compile(const Graph& graph, const CompileOptions& options) {

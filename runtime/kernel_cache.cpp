@@ -163,6 +163,10 @@ std::vector<KernelPtr> load_kernels(std::span<const KernelRequest> requests, Dev
   });
   if (missing.empty()) return kernels;
   backend_of(device).release_dropped(options.stream);
+  // Repeats go last, or threads would wait on one kernel while others are still to be compiled.
+  std::map<std::string_view, size_t> first_request;
+  for (const size_t i : missing) first_request.emplace(requests[i].digest, i);
+  std::ranges::partition(missing, [&](size_t i) { return first_request[requests[i].digest] == i; });
   run_jobs(missing.size(), thread_count(options.threads),
            [&](size_t i) { kernels[missing[i]] = obtain(requests[missing[i]], device); });
   return kernels;

@@ -69,7 +69,8 @@ class BRAZE_API CompiledGraph {
   std::vector<Dims> output_shapes(const CallSpec& call) const;
   int64_t workspace_bytes(const CallSpec& call, Device device = {}) const;
   // Compiles and loads the call's kernels now, so that the call finds them in the kernel cache.
-  void prepare(const CallSpec& call, Device device = {}) const;
+  // Of `options`, only `threads` and `stream` count.
+  void prepare(const CallSpec& call, Device device = {}, const CallOptions& options = {}) const;
 
   // One of `dump_kinds`. It needs no GPU. With no target name, llvm and asm are for "cpu", cuda and
   // ptx for "h100", and the others for "cpu".

@@ -217,7 +217,7 @@ braze_status braze_workspace_bytes(const braze_compiled* compiled, const braze_c
 braze_status braze_prepare(const braze_compiled* compiled, const braze_call* call) {
   return guarded([&] {
     const ConvertedCall converted(compiled, call);
-    compiled->graph.prepare(converted.spec(), converted.device());
+    compiled->graph.prepare(converted.spec(), converted.device(), converted.options);
   });
 }
 

@@ -115,8 +115,8 @@ struct Nvrtc {
   std::string identity;
 };
 
-std::string without_terminator(std::string text) {
-  if (text.ends_with('\0')) text.pop_back();
+std::string without_terminators(std::string text) {
+  std::erase(text, '\0');
   return text;
 }
 
@@ -162,14 +162,14 @@ NvrtcResult compile_cuda(const std::string& source, int arch, GpuCode form) {
   const std::unique_ptr<nvrtcProgram, decltype(nvrtc.nvrtcDestroyProgram)> owner(
       &program, nvrtc.nvrtcDestroyProgram);
   const nvrtcResult status = nvrtc.nvrtcCompileProgram(program, options.size(), options.data());
-  const std::string log = without_terminator(
+  const std::string log = without_terminators(
       nvrtc.fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog));
   if (status == NVRTC_ERROR_COMPILATION) internal_error("NVRTC rejected a kernel:\n" + log);
   if (status != NVRTC_SUCCESS) fail("NVRTC failed: {} {}", nvrtc.nvrtcGetErrorString(status), log);
 
   NvrtcResult result;
   read_log(log, result);
-  result.ptx = without_terminator(nvrtc.fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX));
+  result.ptx = without_terminators(nvrtc.fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX));
   if (form == GpuCode::cubin) {
     result.cubin = nvrtc.fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
   }

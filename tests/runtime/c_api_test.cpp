@@ -36,7 +36,7 @@ class CApi : public CpuTest {
   braze_options* options = nullptr;
 };
 
-TEST_F(CApi, BuildsTheSameGraphAsTheTextFormat) {
+TEST_F(CApi, BuildsTheSameGraphAsCpp) {
   const std::array<braze_argument, 2> operands = {
       {{.kind = BRAZE_SIZE, .text = "N"}, {.kind = BRAZE_INTEGER, .integer = 2}}};
   braze_value x = 0;
@@ -62,10 +62,14 @@ TEST_F(CApi, BuildsTheSameGraphAsTheTextFormat) {
   const braze_call no_tensors = {};
   char* text = nullptr;
   ASSERT_OK(braze_dump(fused, &no_tensors, "graph", nullptr, &text));
-  EXPECT_EQ(Graph::parse(text),
-            Graph::parse("input x: f32[N, 2]\nscalar t: f32\nsize K\n"
-                         "y = softmax(flip(mul(add(div(x, t, floor), 0.5), N // 2), [1]), "
-                         "precise=false)\noutput y into x"));
+  Graph expected;
+  const Value input = expected.input("x", f32, {"N", 2});
+  const Value divisor = expected.scalar("t", f32);
+  expected.size("K");
+  const Value quotient = div(input, divisor, Rounding::floor);
+  const Value scaled = (quotient + 0.5) * floor_div(Size("N"), Size(2));
+  expected.output("y", softmax(flip(scaled, {1}), -1, false), input);
+  EXPECT_EQ(text, expected.to_string());
   braze_text_destroy(text);
 }
 
