@@ -26,12 +26,16 @@ llvm::Value* to_bf16(llvm::IRBuilder<>& ir, llvm::Value* x, llvm::Type* result) 
 llvm::Value* convert(llvm::IRBuilder<>& ir, llvm::Value* x, DType from, Type to) {
   llvm::Type* type = llvm_type(ir.getContext(), to);
   llvm::Type* half = type->getWithNewType(ir.getHalfTy());
-  if (from == f16) return ir.CreateFPExt(ir.CreateBitCast(x, half), type);
+  // Unfenced, LLVM narrows f32 ops to half ones, which it runs lane by lane and which lose a -0.
+  const auto fenced = [&](llvm::Value* wide) {
+    return ir.CreateArithmeticFence(wide, wide->getType());
+  };
+  if (from == f16) return fenced(ir.CreateFPExt(ir.CreateBitCast(x, half), type));
   if (from == bf16)
     return ir.CreateBitCast(
         ir.CreateShl(ir.CreateZExt(x, type->getWithNewType(ir.getInt32Ty())), 16), type);
   if (to.dtype == bf16) return to_bf16(ir, x, type);
-  if (to.dtype == f16) return ir.CreateBitCast(ir.CreateFPTrunc(x, half), type);
+  if (to.dtype == f16) return ir.CreateBitCast(ir.CreateFPTrunc(fenced(x), half), type);
   return ir.CreateCast(
       llvm::CastInst::getCastOpcode(x, is_signed_integer(from), type, is_signed_integer(to.dtype)),
       x, type);
