@@ -31,6 +31,9 @@ class LlvmEmitter {
     function_->setDoesNotThrow();
     // Large frames touch their pages in order, so they cannot step over a stack's guard.
     function_->addFnAttr("probe-stack", "inline-asm");
+    // The probe overwrites r11, which may be live if LLVM sinks the prologue below the entry. With
+    // no sanitizer pass, this attribute does little but forbid that.
+    function_->addFnAttr(llvm::Attribute::SanitizeThread);
     function_->getArg(0)->setName("arguments");
     function_->getArg(1)->setName("first_task");
     function_->getArg(2)->setName("end_task");
