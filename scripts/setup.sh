@@ -8,7 +8,7 @@ gpu_targets=(braze_cli program_tests runtime_tests suite_benchmark)
 
 build_packages=(g++ cmake ninja-build ccache lld llvm-19-dev zlib1g-dev libzstd-dev libfmt-dev
   libspdlog-dev libxxhash-dev libdlpack-dev libcli11-dev nlohmann-json3-dev libgtest-dev
-  libgmock-dev libbenchmark-dev libsleef-dev)
+  libgmock-dev libbenchmark-dev libsleef-dev libssl-dev)
 cuda_wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96)
 
 say() { echo "dev: $*" >&2; }

@@ -1,9 +1,11 @@
 # Whole graphs on both devices. The tests of a shard share one process, and so its kernels.
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(program_tests ${sources})
 target_compile_options(program_tests PRIVATE -O1)
 target_compile_definitions(program_tests PRIVATE BRAZE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(program_tests PRIVATE braze_runtime GTest::gtest_main ${CMAKE_DL_LIBS})
+target_link_libraries(program_tests PRIVATE
+  braze_runtime GTest::gtest_main nlohmann_json::nlohmann_json OpenSSL::Crypto ${CMAKE_DL_LIBS})
 add_dependencies(program_tests braze_sim)
 
 # program_run(name ENVIRONMENT...) runs the program on the simulated driver.
@@ -15,5 +17,7 @@ function(program_run name)
 endfunction()
 
 foreach(index RANGE 5)
-  program_run(shard_${index} GTEST_TOTAL_SHARDS=6 GTEST_SHARD_INDEX=${index})
+  program_run(shard_${index} BRAZE_SIM_ARCH=91 GTEST_TOTAL_SHARDS=6 GTEST_SHARD_INDEX=${index})
 endforeach()
+program_run(compute_75 BRAZE_SIM_ARCH=76 GTEST_FILTER=Architecture.*:Examples.*/cuda)
+program_run(compute_100 BRAZE_SIM_ARCH=101 GTEST_FILTER=Architecture.*:Examples.*/cuda)

@@ -69,17 +69,22 @@ std::vector<Tensor> random_inputs(const Graph& graph, const SizeValues& sizes, u
 }
 
 Outcome run_on(Device device, const Graph& graph, TensorList inputs, const RunOptions& options) {
+  return run_on(device, compile(graph, {.cpu = options.cpu, .gpu = options.gpu}), inputs,
+                {.scalars = options.scalars,
+                 .sizes = declared_sizes(graph, options.sizes),
+                 .threads = options.threads});
+}
+
+Outcome run_on(Device device, const CompiledGraph& compiled, TensorList inputs,
+               CallOptions options) {
   // A fault in an earlier run would fail this one too.
   if (device.kind == DeviceKind::cuda && sim::simulator()) sim::simulator()->clear_fault();
   std::vector<Tensor> placed;
   for (const Tensor& input : inputs) placed.push_back(place_on(device, input));
   Outcome outcome;
-  const CompiledGraph compiled = compile(graph, {.cpu = options.cpu, .gpu = options.gpu});
-  outcome.outputs = compiled(placed, {.scalars = options.scalars,
-                                      .sizes = declared_sizes(graph, options.sizes),
-                                      .device = device,
-                                      .threads = options.threads,
-                                      .launched = &outcome.labels});
+  options.device = device;
+  options.launched = &outcome.labels;
+  outcome.outputs = compiled(placed, options);
   synchronize(device);
   for (Tensor& output : outcome.outputs) {
     if (output.device != Device{} || !output.is_row_major()) output = copy_to(output, {});
@@ -87,10 +92,10 @@ Outcome run_on(Device device, const Graph& graph, TensorList inputs, const RunOp
   return outcome;
 }
 
-Outcome check_on(Device device, const Graph& graph, TensorList inputs, const RunOptions& options) {
+void expect_like_reference(const Graph& graph, TensorList inputs, const Outcome& outcome,
+                           const RunOptions& options) {
   const std::vector<Tensor> expected =
       run_reference(graph, inputs, options.scalars, declared_sizes(graph, options.sizes));
-  Outcome outcome = run_on(device, graph, inputs, options);
   for (int i = 0; i < expected.size(); ++i) {
     const Comparison comparison =
         compare(outcome.outputs[i], expected[i], check_tolerance(graph, i, expected[i]));
@@ -99,11 +104,31 @@ Outcome check_on(Device device, const Graph& graph, TensorList inputs, const Run
                                  << testing::PrintToString(outcome.labels) << "\n"
                                  << graph.to_string().substr(0, 2000);
   }
+}
+
+Outcome check_on(Device device, const Graph& graph, TensorList inputs, const RunOptions& options) {
+  Outcome outcome = run_on(device, graph, inputs, options);
+  expect_like_reference(graph, inputs, outcome, options);
   return outcome;
+}
+
+Outcome check_on(Device device, const std::string& graph_text, const RunOptions& options) {
+  const Graph graph = Graph::parse(graph_text);
+  return check_on(device, graph, random_inputs(graph, options.sizes), options);
+}
+
+int64_t opt_in_bytes() {
+  const char* gib = std::getenv("BRAZE_TEST_GIB");
+  return gib ? std::stoll(gib) << 30 : 0;
 }
 
 void DeviceTest::SetUp() {
   if (!is_available(device())) GTEST_SKIP() << to_string(device()) << " is not available";
+  if (on_gpu() && sim::simulator()) sim::simulator()->clear_fault();
+}
+
+std::vector<DeviceKind> simulated_devices() {
+  return sim::simulator() ? std::vector{DeviceKind::cuda} : std::vector<DeviceKind>{};
 }
 
 std::string device_suffix(const testing::TestParamInfo<DeviceKind>& info) {

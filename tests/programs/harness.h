@@ -47,10 +47,22 @@ struct Outcome {
 // Runs on copies of the inputs, so an `into` output leaves them as they were.
 Outcome run_on(Device device, const Graph& graph, TensorList inputs,
                const RunOptions& options = {});
+Outcome run_on(Device device, const CompiledGraph& compiled, TensorList inputs,
+               CallOptions options);
 
-// Runs the graph, and expects each output within `check_tolerance` of the reference's.
+// Expects each output within `check_tolerance` of the reference's.
+void expect_like_reference(const Graph& graph, TensorList inputs, const Outcome& outcome,
+                           const RunOptions& options = {});
+
+// `run_on`, then `expect_like_reference`.
 Outcome check_on(Device device, const Graph& graph, TensorList inputs,
                  const RunOptions& options = {});
+
+// The same on `random_inputs` of `options.sizes`.
+Outcome check_on(Device device, const std::string& graph_text, const RunOptions& options);
+
+// The memory that the opt-in tests may take: BRAZE_TEST_GIB, or else 0.
+int64_t opt_in_bytes();
 
 // A suite derives from this and is named in BRAZE_TEST_ON_DEVICES. Each of its TEST_P then runs as
 // NAME/cpu and NAME/cuda, and skips if the build or the machine lacks that device.
@@ -61,10 +73,18 @@ class DeviceTest : public testing::TestWithParam<DeviceKind> {
   static bool on_gpu() { return GetParam() == DeviceKind::cuda; }
 };
 
+// The GPU if the driver is the simulator, and else nothing.
+std::vector<DeviceKind> simulated_devices();
+
 std::string device_suffix(const testing::TestParamInfo<DeviceKind>& info);
 
 #define BRAZE_TEST_ON_DEVICES(Suite)                                                    \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(DeviceKind::cpu, DeviceKind::cuda), \
                            device_suffix)
+
+// For a suite that reads the simulator's counts.
+#define BRAZE_TEST_ON_SIMULATOR(Suite)                  \
+  GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Suite); \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(simulated_devices()), device_suffix)
 
 }  // namespace braze

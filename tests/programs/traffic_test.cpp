@@ -1,0 +1,188 @@
+// What GPU kernels move, by the simulator's counts.
+#include <fmt/core.h>
+
+#include <map>
+
+#include "braze/trial.h"
+#include "tests/programs/cases.h"
+#include "tests/programs/harness.h"
+#include "tests/programs/large.h"
+#include "tests/programs/planning.h"
+#include "tests/sim/control.h"
+
+namespace braze {
+namespace {
+
+constexpr int sector_bytes = 32;
+
+struct Counted {
+  std::string labels;
+  sim::Traffic loads, stores;  // Summed over the launches. Atomics count as stores.
+  uint64_t bank_conflicts = 0;
+};
+
+void add(sim::Traffic& total, const sim::Traffic& part) {
+  total.bytes += part.bytes;
+  total.sectors += part.sectors;
+  total.distinct_sectors += part.distinct_sectors;
+}
+
+// Checks the results too.
+Counted count(const Graph& graph, TensorList inputs, const TargetSpec& target) {
+  sim::simulator()->reset_counts();
+  const Outcome outcome = check_on({DeviceKind::cuda}, graph, inputs, {.gpu = target});
+  Counted counted{testing::PrintToString(outcome.labels)};
+  for (const sim::LaunchCounts& launch : sim::simulator()->launches()) {
+    add(counted.loads, launch.loads);
+    add(counted.stores, launch.stores);
+    add(counted.stores, launch.atomics);
+    counted.bank_conflicts += launch.bank_conflicts;
+  }
+  return counted;
+}
+
+// Two SMs, so that small inputs fill the target.
+void expect_efficient(const std::string& text, const SizeValues& sizes,
+                      const std::vector<std::string>& targets = {"rtx3090", "h100"}) {
+  const Graph graph = Graph::parse(text);
+  const std::vector<Tensor> inputs = random_inputs(graph, sizes);
+  int64_t input_bytes = 0;
+  for (const Tensor& input : inputs) input_bytes += bytes_of(input);
+  for (const std::string& target : targets) {
+    const Counted counted = count(graph, inputs, {target, 2});
+    SCOPED_TRACE(
+        fmt::format("{}\n{} on {}: {}", text, describe(inputs[0]), target, counted.labels));
+    EXPECT_EQ(counted.loads.bytes, input_bytes);
+    EXPECT_GE(counted.loads.bytes, 0.95 * sector_bytes * counted.loads.sectors);
+    EXPECT_GE(counted.stores.bytes, 0.95 * sector_bytes * counted.stores.sectors);
+    EXPECT_EQ(counted.bank_conflicts, 0);
+  }
+}
+
+std::string softmax_text(DType dtype, int axis) {
+  return fmt::format("input x: {}[M, N]\noutput y = softmax(x, {})", name_of(dtype), axis);
+}
+
+using Traffic = DeviceTest;
+
+TEST_P(Traffic, PointwiseKernelsUseWholeSectorsOnce) {
+  for (const auto& [a, b] : {std::pair{f32, f32}, {bf16, bf16}, {u8, u8}, {i16, f32}, {i8, f64}}) {
+    expect_efficient(fmt::format("input a: {}[M, N]\ninput b: {}[M, N]\noutput y = a * b + a",
+                                 name_of(a), name_of(b)),
+                     {{"M", 200}, {"N", 672}});
+  }
+}
+
+TEST_P(Traffic, RecordedTransposesUseWholeSectorsOnce) {
+  for (const TransposeFamily& family : transpose_families()) {
+    const int64_t batch = family.kind.starts_with("Outer") ? 32 : 2;
+    const int64_t side = batch == 2 ? 256 : 64;
+    for (const int64_t extra : {0, 16}) {
+      expect_efficient(family.text(), {{"A", side + extra}, {"B", side + 3 * extra}, {"C", batch}});
+    }
+  }
+}
+
+TEST_P(Traffic, TransposesOfEachWidthUseWholeSectorsOnce) {
+  for (const DType dtype : {u8, bf16, f32, f64}) {
+    for (const int64_t side : {96, 320}) {
+      expect_efficient(
+          fmt::format("input x: {}[M, N]\noutput y = transpose(x, 0, 1)", name_of(dtype)),
+          {{"M", side}, {"N", side + 32}});
+    }
+  }
+}
+
+TEST_P(Traffic, SoftmaxOfRowsUsesWholeSectorsOnce) {
+  for (const DType dtype : {f32, bf16}) {
+    for (const int64_t n : {16, 32, 48, 128, 768, 1024, 4096, 12000, 32768}) {
+      expect_efficient(softmax_text(dtype, 1), {{"M", 32768 / n + 3}, {"N", n}});
+    }
+  }
+}
+
+TEST_P(Traffic, SoftmaxOfColumnsUsesWholeSectorsOnce) {
+  for (const DType dtype : {f32, bf16}) {
+    for (const int64_t m : {8, 100, 512}) {
+      expect_efficient(softmax_text(dtype, 0), {{"M", m}, {"N", 272}});
+    }
+  }
+}
+
+TEST_P(Traffic, ClustersReadRowsOf256KOnce) {
+  for (const int64_t n : {50'000, 1 << 18}) {
+    expect_efficient(softmax_text(f32, 1), {{"M", 2}, {"N", n}}, {"h100"});
+  }
+}
+
+TEST_P(Traffic, AnInPlaceUpdateCostsTheUpdateAlone) {
+  const SizeValues sizes = {{"M", 512}, {"N", 64}};
+  const std::string head = "input x: f32[M, N]\ninput u: f32[2, N]\n";
+  for (const char* update :
+       {"y = slice_update(x, u, 0, 7, 9)", "y = slice_update(x, u + slice(x, 0, 7, 9), 0, 7, 9)",
+        "input at: i32[1]\ny = dynamic_slice_update(x, exp(u), at, [0])",
+        "input at: i32[2, N]\ny = scatter(x, at, u, 0)",
+        "input at: i32[2, N]\ny = scatter(scatter(x, at, u, 0, reduce=max), at, u, 0, "
+        "reduce=add)"}) {
+    const Graph graph = Graph::parse(head + update + "\noutput y into x");
+    const std::vector<Tensor> inputs = random_inputs(graph, sizes);
+    const Counted counted = count(graph, inputs, {"h100"});
+    // x has 256 times the bytes of u.
+    EXPECT_LE(counted.stores.bytes, 3 * bytes_of(inputs[1])) << update;
+    EXPECT_LE(counted.loads.bytes, 5 * bytes_of(inputs[1])) << update;
+  }
+}
+
+TEST_P(Traffic, ACacheWriteStoresOneToken) {
+  const Graph graph = Graph::load(source_path("examples/kv_cache_write.braze"));
+  const std::vector<Tensor> inputs =
+      random_inputs(graph, {{"B", 2}, {"H", 4}, {"Capacity", 100}, {"D", 64}});
+  const Counted counted = count(graph, inputs, {"h100"});
+  const int64_t bytes = bytes_of(inputs[2]) + bytes_of(inputs[3]);
+  EXPECT_EQ(counted.stores.bytes, bytes);
+  EXPECT_EQ(counted.loads.distinct_sectors, bytes / sector_bytes + 1);  // One has the position.
+}
+
+// Runs the kernels that the workload has on a whole H100 at its full size, on fewer rows.
+// Each of `moduli` cuts one size down, and keeps its remainder.
+void expect_minimal_traffic(const std::string& workload, const SizeValues& moduli) {
+  const Graph graph = Graph::load(source_path("benchmarks/suite/" + workload + ".braze"));
+  for (const char* kind : {"table", "odd"}) {
+    SizeValues sizes = suite_sizes(workload, kind);
+    CallPlanner whole(graph, {"h100"});
+    const Plan full = whole.plan_row_major(sizes);
+    for (const auto& [name, modulus] : moduli) sizes[name] = sizes.at(name) % modulus + modulus;
+    const TargetSpec target = {"h100", 1};
+    CallPlanner shrunken(graph, target);
+    const Plan small = shrunken.plan_row_major(sizes);
+    ASSERT_EQ(small.steps.size(), full.steps.size());
+    for (size_t i = 0; i < full.steps.size(); ++i) {
+      EXPECT_TRUE(small.steps[i].launch().schedule == full.steps[i].launch().schedule)
+          << small.steps[i].label() << " does not stand for " << full.steps[i].label();
+    }
+
+    const Counted counted = count(graph, random_inputs(graph, sizes), target);
+    SCOPED_TRACE(fmt::format("{} at size '{}': {}", workload, kind, counted.labels));
+    EXPECT_LE(sector_bytes * (counted.loads.distinct_sectors + counted.stores.distinct_sectors),
+              1.05 * minimum_traffic(graph, sizes));
+    EXPECT_EQ(counted.bank_conflicts, 0);
+  }
+}
+
+TEST_P(Traffic, TheSuiteMovesWithinFivePercentOfTheMinimum) {
+  const std::map<std::string, SizeValues> moduli = {{"transpose_add", {{"M", 256}, {"N", 256}}},
+                                                    {"transpose_add_3d", {{"M", 256}, {"B", 2}}},
+                                                    {"softmax_columns", {{"N", 256}}},
+                                                    {"window_softmax", {{"B", 2}, {"M", 32}}},
+                                                    {"floor_div", {{"A", 2}}},
+                                                    {"rotary", {{"B", 2}, {"S", 32}}}};
+  for (const std::string& workload : suite_workloads()) {
+    const auto found = moduli.find(workload);
+    expect_minimal_traffic(workload, found == moduli.end() ? SizeValues{{"M", 32}} : found->second);
+  }
+}
+
+BRAZE_TEST_ON_SIMULATOR(Traffic);
+
+}  // namespace
+}  // namespace braze
