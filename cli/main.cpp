@@ -24,7 +24,8 @@ CLI::Option* add_number(CLI::App& command, const std::string& name, Field& field
     if (!number || !(*number >= 0)) {
       throw UsageError(fmt::format("{} takes a number of 0 or more, not '{}'", name, text));
     }
-    field = *number;
+    const Number value = *number;
+    field = value;
   };
   return command.add_option_function<std::string>(name, store, help)->type_name("N");
 }
