@@ -100,7 +100,8 @@ class GpuReduction {
     const std::vector<const Access*> accesses = accesses_along(nest_, axis);
     const int full = gpu_lanes(problem_, accesses);
     // Each lane has accumulators of its own.
-    const int most = std::min<int>(full, std::bit_floor(std::max(1U, 64U / result_bytes_)));
+    const int most =
+        std::min<int>(full, std::bit_floor(std::max(1U, 64U / std::max(result_bytes_, 1))));
     s_.vector = aligned_width(problem_, accesses, axis, most);
     const int vector_bytes = problem_.target.vector_bytes / full * s_.vector;
     // Where outputs lie along the row, a warp must span enough of it to fill their sectors.
@@ -167,7 +168,7 @@ class GpuReduction {
   Expr length_, rows_;
   bool several_passes_ = false;
   int live_bytes_ = 0;
-  int result_bytes_ = 0;
+  int result_bytes_ = 0;  // It stays 0 if nothing uses the reductions.
   Schedule s_;
 };
 

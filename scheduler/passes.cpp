@@ -135,7 +135,7 @@ class Planner {
   AxisSet row_axes_;
   std::vector<int> ready_;  // The first pass that can compute the scalar.
   std::vector<int> computed_in_, last_use_;
-  std::vector<Pass> passes_;
+  std::vector<Pass> passes_{1};  // At least one, even if nothing uses the reductions.
   int current_ = 0;
 };
 

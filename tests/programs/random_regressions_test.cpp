@@ -20,6 +20,19 @@ TEST_P(Regressions, ProbingALargeFrameKeepsAnIndexThatWasCheckedBefore) {
            {.cpu = {.vector_bytes = 32}});
 }
 
+// The update replaces all of its base, so the kernel has reduced axes but no reduction.
+TEST_P(Regressions, AReductionThatNothingUses) {
+  const Graph over_columns = Graph::parse(R"(
+    input x: f32[8, 40]
+    output y = slice_update(x - max(x, [0], true), 2 * x, 0))");
+  check_on(device(), over_columns, random_inputs(over_columns, {}));
+  const Graph over_a_split_row = Graph::parse(R"(
+    input x: f32[1, 300000]
+    input z: f32[1]
+    output y = slice_update(sum(x, [1]), z, 0))");
+  check_on(device(), over_a_split_row, random_inputs(over_a_split_row, {}));
+}
+
 BRAZE_TEST_ON_DEVICES(Regressions);
 
 }  // namespace
