@@ -37,4 +37,9 @@ endforeach()
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-braze_add_present(sim ir scheduler codegen runtime programs io cli package fuzz)
+# Every folder with a CMakeLists.txt, so that none can be left out by mistake.
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list IN LISTS lists)
+  cmake_path(GET list PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
