@@ -5,7 +5,6 @@
 
 #include <array>
 #include <fstream>
-#include <iomanip>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -264,8 +263,9 @@ std::vector<TransposeFamily> transpose_families() {
       if (!line.starts_with(head)) continue;
       TransposeFamily::Row& row = family.rows.emplace_back();
       char comma = 0;
-      std::istringstream(line.substr(head.size())) >> row.a >> comma >> row.b >> comma >>
-          std::quoted(row.label);
+      std::istringstream fields(line.substr(head.size(), line.rfind(',') - head.size()));
+      std::getline(fields >> row.a >> comma >> row.b >> comma, row.label);
+      std::erase(row.label, '"');
     }
   }
   return families;
