@@ -34,26 +34,28 @@ Reg ThreadGroup::through_memory(const Combine& combine, Reg value, bool across_b
   const int in_warp = std::min(s_.row_threads, warp_size / s_.columns);
   const int posters =
       across_blocks ? s_.row_threads : in_warp;  // Members that hold the same value.
-  const int posts = s_.row_threads / posters;
-  const int lane_pitch = s_.threads / posters;
+  const int count = across_blocks ? s_.cluster : s_.row_threads / posters;
+  const int readers = std::min(count, in_warp);
+  // Blocks post in different banks, so that what a warp reads at once shares none.
+  const int posts = across_blocks ? readers : count;
+  const int lane_pitch = s_.threads / s_.row_threads * posts;
   const Reg board = b.declare(Code::shared, {value.dtype()}, value.lanes() * lane_pitch,
                               across_blocks ? "block_results" : "warp_results");
   const auto place = [&](Reg post) {
     return (group_ * posts + post) * s_.columns + column_ +
            l_.lane_numbers(value.lanes()) * lane_pitch;
   };
-  b.store(board, place(across_blocks ? l_.size(0) : quotient(local_member_, posters)), value,
-          equal(residue(local_member_, posters), l_.size(0)));
+  const Reg own_post =
+      across_blocks ? residue(quotient(member_, posters), posts) : quotient(local_member_, posters);
+  b.store(board, place(own_post), value, equal(residue(local_member_, posters), l_.size(0)));
   b.append(Code::barrier, {}, {}, across_blocks ? 1 : 0);
 
-  const int count = across_blocks ? s_.cluster : posts;
-  const int readers = std::min(count, in_warp);
   Reg result;
   for (int first = 0; first < count; first += readers) {
     const Reg source = residue(local_member_, readers) + first;
     const Reg posted = across_blocks
                            ? b.load(b.append(Code::peer_shared, board.type(), {board, source}),
-                                    place(l_.size(0)), value.lanes())
+                                    place(residue(local_member_, readers)), value.lanes())
                            : b.load(board, place(source), value.lanes());
     result = result ? combine(result, posted) : posted;
   }
