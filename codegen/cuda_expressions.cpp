@@ -65,6 +65,7 @@ CudaExpression function(Op op, Precision precision, DType dtype, Operands in) {
         in);
   }
   if (op == Op::mul_high) return call(dtype == u32 ? "__umulhi" : "__umul64hi", in);
+  if (op == Op::fmod) return call("long_fmod", in);
   if (op == Op::exp && precision == Precision::coarse && dtype == f32) return call("__expf", in);
   const std::string_view name = op == Op::maximum   ? "fmax"
                                 : op == Op::minimum ? "fmin"

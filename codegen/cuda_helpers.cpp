@@ -51,6 +51,9 @@ constexpr std::array helpers = {
   return a < b || a != a ? a : b;
 }
 )"},
+    Helper{"long_fmod", R"(// Seldom needed, and too long to repeat in every lane.
+template <typename T> __device__ __noinline__ T long_fmod(T a, T b) { return fmod(a, b); }
+)"},
     Helper{"Bits", R"(template <int bytes> struct Bits;
 template <> struct Bits<1> { using type = unsigned char; };
 template <> struct Bits<2> { using type = unsigned short; };
