@@ -179,6 +179,16 @@ class LlvmEmitter {
     return access.operands[2] >= 0 && at(access.operands[2]).type.lanes > 1;
   }
 
+  // LLVM 19 miscompiles a masked access that spans several registers if it finds the mask of one to
+  // be constant: it may touch masked-off lanes, or abort. A fence hides the mask at no cost.
+  Value* opaque_mask(const Instruction& access) {
+    const bool wide = size_of(access.type.dtype) == 8;
+    llvm::Type* words = type_of({wide ? i64 : i32, access.type.lanes});
+    llvm::Type* floats = type_of({wide ? f64 : f32, access.type.lanes});
+    Value* mask = ir_.CreateBitCast(ir_.CreateSExt(values_[access.operands[2]], words), floats);
+    return ir_.CreateIsNeg(ir_.CreateBitCast(ir_.CreateArithmeticFence(mask, floats), words));
+  }
+
   Value* load(const Instruction& i) {
     llvm::Type* type = type_of(i.type);
     const llvm::Align align(size_of(i.type.dtype));
@@ -195,8 +205,7 @@ class LlvmEmitter {
     }
     if (!masks_lanes(i)) return ir_.CreateAlignedLoad(type, masked_address(i, 0, nowhere), align);
     Value* zero = llvm::Constant::getNullValue(type);
-    if (align >= 4)
-      return ir_.CreateMaskedLoad(type, address(i), align, values_[i.operands[2]], zero);
+    if (align >= 4) return ir_.CreateMaskedLoad(type, address(i), align, opaque_mask(i), zero);
     Value* staging = allocate(type);
     ir_.CreateStore(zero, staging);
     copy_lanes(i, address(i), staging);
@@ -223,7 +232,7 @@ class LlvmEmitter {
           llvm::LLVMContext::MD_nontemporal,
           llvm::MDNode::get(ir_.getContext(), llvm::ConstantAsMetadata::get(ir_.getInt32(1))));
     } else if (align >= 4) {
-      ir_.CreateMaskedStore(value, address(i), align, values_[i.operands[2]]);
+      ir_.CreateMaskedStore(value, address(i), align, opaque_mask(i));
     } else {
       ir_.CreateStore(value, nowhere());
       copy_lanes(i, sink, address(i));
