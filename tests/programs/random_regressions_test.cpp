@@ -1,6 +1,6 @@
 // Graphs that once gave a wrong answer or a crash, shrunk.
-#include "braze/memory.h"
 #include "tests/programs/harness.h"
+#include "tests/programs/random_case.h"
 
 namespace braze {
 namespace {
@@ -31,6 +31,20 @@ TEST_P(Regressions, AReductionThatNothingUses) {
     input z: f32[1]
     output y = slice_update(sum(x, [1]), z, 0))");
   check_on(device(), over_a_split_row, random_inputs(over_a_split_row, {}));
+}
+
+// Each row's tail spans two registers, and wants no lane of the second. After the last row, that
+// one lies in the page that fences x.
+TEST_P(Regressions, AMaskThatIsPartlyConstantStillMasks) {
+  using namespace random_graphs;
+  const Step x{.kind = Step::Kind::input, .dtype = u64, .shape = {3, 4, 12}};
+  const Step y{.shape = {4, 4, 12},
+               .expression = "pad(cast(@0 + iota([3, 4, 12], 1, u8), f32), 0, 1, 0)",
+               .operands = {0}};
+  const Verdict verdict = check(
+      {.steps = {x, y}, .results = {{1}}, .calls = {{}}, .targets = {.cpu = {.vector_bytes = 32}}},
+      device());
+  EXPECT_TRUE(verdict.kind == Verdict::Kind::passed) << verdict.report;
 }
 
 BRAZE_TEST_ON_DEVICES(Regressions);

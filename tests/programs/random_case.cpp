@@ -1,0 +1,128 @@
+#include "tests/programs/random_case.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace braze::random_graphs {
+namespace {
+
+std::string replaced(std::string text, const std::string& token, const std::string& value) {
+  for (size_t at = 0; (at = text.find(token, at)) != text.npos; at += value.size())
+    text.replace(at, token.size(), value);
+  return text;
+}
+
+double epsilon(DType dtype) {
+  return dtype == f16 ? 0x1p-10 : dtype == bf16 ? 0x1p-7 : dtype == f32 ? 0x1p-23 : 0x1p-52;
+}
+
+// Composites may lose what lies this near to the subnormals.
+double negligible(DType dtype) { return dtype == f16 ? 0x1p-24 : dtype == f64 ? 1e-300 : 1e-36; }
+
+std::string magnitude(int step) { return fmt::format("abs(cast(v{}, f64))", step); }
+
+std::string expanded(const Case& test, int id, std::string text, const std::vector<bool>& inexact) {
+  const Step& step = test.steps[id];
+  for (size_t i = step.operands.size(); i-- > 0;) {
+    const int operand = step.operands[i];
+    const std::string number = std::to_string(i);
+    text = replaced(text, "@" + number, value_name(operand));
+    text = replaced(text, "&" + number, magnitude(operand));
+    text = replaced(text, "~" + number,
+                    inexact[operand]
+                        ? fmt::format("e{}", operand)
+                        : fmt::format("full({}, 0, f64)", list_text(test.steps[operand].shape)));
+  }
+  text = replaced(text, "&v", magnitude(id));
+  text = replaced(text, "$E", fmt::format("{}", epsilon(step.dtype == f64 ? f64 : f32)));
+  return replaced(text, "$R", fmt::format("{}", epsilon(step.dtype)));
+}
+
+// A result that is not finite adds no error, so from exact operands it must match exactly.
+std::string error_formula(const Step& step, bool carries) {
+  const ErrorRule& rule = step.error;
+  std::string formula = carries ? "(" + rule.carried + ")" : "0";
+  if (rule.rounds) {
+    formula = fmt::format("{} * (1 + $R) + where(lt(&v, inf), {} + $R * &v + {}, 0)", formula,
+                          rule.own.empty() ? "0" : rule.own, negligible(step.dtype));
+  }
+  return rule.unsure.empty() ? formula : fmt::format("where({}, inf, {})", rule.unsure, formula);
+}
+
+}  // namespace
+
+std::vector<int> Dice::permutation(size_t count) {
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  for (size_t i = 1; i < count; ++i) std::swap(order[i], order[below(i + 1)]);
+  return order;
+}
+
+std::string list_text(const Sizes& sizes) {
+  std::string text;
+  for (const Size& size : sizes) text += (text.empty() ? "" : ", ") + size.to_string();
+  return "[" + text + "]";
+}
+
+Dims evaluate(const Sizes& shape, const SizeValues& sizes) {
+  Dims dims;
+  for (const Size& extent : shape) dims.push_back(extent.evaluate(sizes));
+  return dims;
+}
+
+std::vector<bool> Case::live_steps() const {
+  std::vector<bool> live(steps.size());
+  for (const Result& result : results) {
+    live[result.step] = true;
+    if (result.into >= 0) live[result.into] = true;
+  }
+  for (size_t id = steps.size(); id-- > 0;) {
+    for (const int operand : steps[id].operands) live[operand] = live[operand] || live[id];
+  }
+  return live;
+}
+
+std::vector<bool> Case::inexact_steps() const {
+  std::vector<bool> inexact;
+  for (const Step& step : steps) {
+    inexact.push_back(!step.error.own.empty() ||
+                      std::ranges::any_of(step.operands, [&](int id) { return inexact[id]; }));
+  }
+  return inexact;
+}
+
+std::string Case::text(bool bounds) const {
+  const std::vector<bool> live = live_steps();
+  const std::vector<bool> inexact = inexact_steps();
+  SizeValues unbound = calls[0].sizes;
+  std::string sources;
+  std::string body;
+  for (int id = 0; id < steps.size(); ++id) {
+    const Step& step = steps[id];
+    if (!live[id]) continue;
+    if (step.kind == Step::Kind::scalar) {
+      sources += fmt::format("scalar v{}: {}\n", id, name_of(step.dtype));
+    } else if (step.is_input()) {
+      sources += fmt::format("input v{}: {}\n", id, describe(step.dtype, step.shape));
+      for (const Size& extent : step.shape) unbound.erase(extent.name().value_or(""));
+    } else {
+      body += fmt::format("v{} = {}\n", id, expanded(*this, id, step.expression, inexact));
+    }
+    if (!bounds || !inexact[id]) continue;
+    const bool carries = std::ranges::any_of(step.operands, [&](int x) { return inexact[x]; });
+    body +=
+        fmt::format("e{} = {}\n", id, expanded(*this, id, error_formula(step, carries), inexact));
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto [step, into] = results[i];
+    body += fmt::format("output {} = v{}{}\n", output_name(i), step,
+                        into < 0 ? "" : " into " + value_name(into));
+    if (bounds && inexact[step]) body += fmt::format("output bound{} = e{}\n", i, step);
+  }
+  for (const auto& size : unbound) sources.insert(0, fmt::format("size {}\n", size.first));
+  return sources + body;
+}
+
+}  // namespace braze::random_graphs

@@ -1,0 +1,123 @@
+// A random graph with its calls: how one is made, written out, checked and shrunk.
+#pragma once
+
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "braze/compile.h"
+#include "braze/graph.h"
+#include "scheduler/schedule.h"
+
+namespace braze::random_graphs {
+
+// The standard fixes the engine's numbers but not the distributions', so a seed means the same
+// everywhere.
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : engine_(seed) {}
+
+  uint64_t bits() { return engine_(); }
+  int64_t below(int64_t limit) { return static_cast<int64_t>(engine_() % limit); }
+  int64_t between(int64_t low, int64_t high) { return low + below(high - low + 1); }
+  bool chance(int percent) { return below(100) < percent; }
+  template <typename T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[below(choices.size())];
+  }
+  template <typename T>
+  T pick(const std::vector<T>& choices) {
+    return choices[below(choices.size())];
+  }
+  std::vector<int> permutation(size_t count);
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+// How far an op's result may be from the reference's, as f64 expressions in the text format.
+// `&0` is the magnitude of operand 0 and `~0` its error, `&v` the result's magnitude, `$E` the
+// epsilon of the arithmetic and `$R` that of the result's dtype.
+struct ErrorRule {
+  std::string carried;  // From the operands' errors. If empty, the operands must be exact.
+  std::string own;      // With exact operands. If empty, the op is exact.
+  std::string unsure;   // A bool: where the op may overflow on its way, so that nothing is known.
+  bool rounds = true;   // False if it only moves or picks elements.
+};
+
+// One statement. Step k is named `vk`.
+struct Step {
+  enum class Kind : uint8_t {
+    op,
+    scalar,
+    input,
+    indices,           // An input whose elements are in [-limit, limit).
+    distinct_indices,  // Likewise, and no two along `axis` mean the same place.
+  };
+  Kind kind = Kind::op;
+  DType dtype = f32;
+  Sizes shape;
+  std::string expression;  // `@0` is operand 0.
+  std::vector<int> operands;
+  ErrorRule error;
+  Size limit;
+  int axis = 0;
+
+  bool is_input() const { return kind >= Kind::input; }
+};
+
+struct Result {
+  int step = -1;
+  int into = -1;  // An input's step.
+};
+
+struct Call {
+  SizeValues sizes;
+  // Seeds, by tensor name. A tensor with none is row-major and aligned.
+  std::map<std::string, uint64_t> layouts;
+  // An input, and the `into` input whose buffer it shares. Both are steps.
+  std::map<int, int> aliases;
+  bool supplies_outputs = false;
+};
+
+struct Case {
+  std::vector<Step> steps;
+  std::vector<Result> results;
+  std::vector<Call> calls;  // All on one compiled graph, in this order.
+  CompileOptions targets;
+  uint64_t data_seed = 0;
+  int64_t special_period = 0;  // One input element in so many is a limit, an infinity or NaN.
+
+  std::vector<bool> live_steps() const;
+  std::vector<bool> inexact_steps() const;
+  // With `bounds`, each inexact result is followed by a further output: its allowed error.
+  std::string text(bool bounds = false) const;
+};
+
+inline std::string value_name(int step) { return "v" + std::to_string(step); }
+inline std::string output_name(size_t result) { return "out" + std::to_string(result); }
+std::string list_text(const Sizes& sizes);
+Dims evaluate(const Sizes& shape, const SizeValues& sizes);
+
+Case generate(uint64_t seed);
+
+struct Verdict {
+  enum class Kind : uint8_t {
+    passed,
+    failed,
+    invalid,  // The reference refuses the graph or a call.
+  };
+  Kind kind = Kind::passed;
+  std::string report;               // A .braze file whose comments give the calls and the fault.
+  std::vector<Schedule> schedules;  // Of every launch.
+  int64_t elements = 0;             // In the outputs.
+  int64_t unbounded = 0;            // Those of them for which no error bound is known.
+};
+
+Verdict check(const Case& test, Device device);
+
+// A smaller case that still fails.
+Case shrink(Case test, Device device);
+
+}  // namespace braze::random_graphs
