@@ -10,8 +10,8 @@ limit_mib=60
 
 # Unlike RUNPATH, the older RPATH tag also serves the libraries that the libraries need.
 # shellcheck disable=SC2016  # The loader expands $ORIGIN.
-configure build-gpu -DBRAZE_CPU=OFF -DCMAKE_BUILD_RPATH='$ORIGIN/../lib' \
-  -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON -DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags \
+configure build-gpu -DBRAZE_CPU=OFF -DCMAKE_INSTALL_RPATH='$ORIGIN/../lib' \
+  -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON -DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags \
   -DCMAKE_SHARED_LINKER_FLAGS=-Wl,--disable-new-dtags
 build build-gpu "${gpu_targets[@]}"
 
