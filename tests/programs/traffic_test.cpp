@@ -177,9 +177,14 @@ TEST_P(Traffic, TheSuiteMovesWithinFivePercentOfTheMinimum) {
                                                     {"floor_div", {{"A", 2}}},
                                                     {"rotary", {{"B", 2}, {"S", 32}}}};
   for (const std::string& workload : suite_workloads()) {
+    if (workload == "scatter_softmax") continue;  // It has the next test to itself.
     const auto found = moduli.find(workload);
     expect_minimal_traffic(workload, found == moduli.end() ? SizeValues{{"M", 32}} : found->second);
   }
+}
+
+TEST_P(Traffic, ASoftmaxOfAScatterMovesWithinFivePercentOfTheMinimum) {
+  expect_minimal_traffic("scatter_softmax", {{"M", 32}});
 }
 
 BRAZE_TEST_ON_SIMULATOR(Traffic);
