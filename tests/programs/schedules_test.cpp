@@ -45,9 +45,9 @@ TEST_P(Schedules, AreRightWith64BitIndices) {
   const std::string narrow = "(iota([M, N], 1, i64) + 0x100000000)";
   for (const char* value : programs) {
     const auto graph = [&](const std::string& position) {
-      return Graph::parse(program_text(value, "plain + " + position + " % 7"));
+      return Graph::parse(program_text(value, "plain * (" + position + " % 7 + 1)"));
     };
-    for (const auto& [m, n] : {std::pair{132, 264}, {3, 70'001}}) {
+    for (const auto& [m, n] : {std::pair{132, 264}, {7, 66'001}}) {
       const std::vector<Tensor> inputs = random_inputs(graph(narrow), {{"M", m}, {"N", n}});
       const Outcome outcome = run_on(device(), graph(wide), inputs, {.gpu = {"h100", 2}});
       expect_like_reference(graph(narrow), inputs, outcome);
