@@ -1,4 +1,6 @@
 // Walks rows on a GPU, where the members of a thread group take the steps of a row in turn.
+#include <algorithm>
+
 #include "codegen/lower_math.h"
 #include "codegen/row_walker.h"
 #include "codegen/thread_group.h"
@@ -39,7 +41,8 @@ class GpuRowWalker : public RowWalker {
              const std::function<void()>& flush) override {
     if (s_.capacity > 0) return visit(pass, begin, end, s_.capacity, body);
     const int stride = members() * s_.unroll;
-    const int block_length = members() * steps_per_block;
+    // A whole number of strides, or the last visit of a block would reach into the next.
+    const int block_length = std::max(steps_per_block / s_.unroll, 1) * stride;
     l_.b.loop("block", begin, end, block_length, [&](Reg block) {
       l_.b.loop("step", block, smaller(block + block_length, end), stride,
                 [&](Reg first) { visit(pass, first, end, s_.unroll, body); });
