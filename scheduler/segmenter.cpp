@@ -114,6 +114,8 @@ class Segmenter {
       if (program_[id].op == Op::scatter) return "a scatter runs alone, over its updates";
       if (aliasing_ == Aliasing::possible && writes_input(id)) return "the call's inputs overlap";
     }
+    // No element passes through an empty view, so it cannot tell where the other's rows lie.
+    if (x.points == 0 || y.points == 0) return "one of them has no elements";
     if (x.points != y.points && x.points != y.rows && x.rows != y.points)
       return "they run over different shapes";
     if (x.members.size() + y.members.size() > max_members) return "the kernel would be too large";
