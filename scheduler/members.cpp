@@ -53,6 +53,11 @@ bool is_single(const Primitive& node) {
   return std::ranges::all_of(node.shape, [](const Expr& extent) { return extent == 1; });
 }
 
+Shape without_ones(Shape shape) {
+  std::erase(shape, Expr(1));
+  return shape;
+}
+
 // The operands whose elements the node reads, each once.
 std::vector<NodeId> inputs_of(const Primitive& node) {
   std::vector<NodeId> inputs(node.operands.begin() + (is_effect(node) ? 1 : 0),
@@ -139,14 +144,9 @@ class Chooser {
       total.reads_overwritten |= part.reads_overwritten;
     }
     if (node.op == Op::broadcast_to) total.bytes = 0;
-    if (node.op == Op::reshape) {
-      const auto rank = [](const Shape& shape) {
-        return shape.size() - std::ranges::count(shape, Expr(1));
-      };
-      const Shape& from = program_[node.operands[0]].shape;
-      const bool adds_or_drops_ones =
-          rank(from) == rank(node.shape) && from.size() != node.shape.size();
-      if (!adds_or_drops_ones) ++total.reshapes;
+    if (node.op == Op::reshape &&
+        without_ones(node.shape) != without_ones(program_[node.operands[0]].shape)) {
+      ++total.reshapes;
     }
     return total;
   }

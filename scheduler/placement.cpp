@@ -7,6 +7,15 @@
 namespace braze {
 namespace {
 
+// Each reshape that does not cancel multiplies the size of a place, so spreading stops here.
+constexpr int max_coordinate_atoms = 24;
+
+bool is_intricate(const Expr& coordinate) {
+  int atoms = 0;
+  for_each_atom(coordinate, [&](const Atom& atom) { atoms += atom.host ? 0 : 1; });
+  return atoms > max_coordinate_atoms;
+}
+
 bool is_reordering(Op op) { return op == Op::permute || op == Op::reshape || op == Op::flip; }
 
 // Spreads places from one member along every edge that keeps them one-to-one, in both directions.
@@ -74,6 +83,7 @@ class Placer {
   }
 
   void offer(NodeId id, Place place) {
+    if (std::ranges::any_of(place.coordinates, is_intricate)) return;
     if (result_.places.try_emplace(id, std::move(place)).second) frontier_.push_back(id);
   }
 

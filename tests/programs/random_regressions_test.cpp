@@ -47,6 +47,41 @@ TEST_P(Regressions, AMaskThatIsPartlyConstantStillMasks) {
   EXPECT_TRUE(verdict.kind == Verdict::Kind::passed) << verdict.report;
 }
 
+// Loads of 10 bytes an element make a GPU thread take three steps at a time.
+TEST_P(Regressions, ALongRowCountsEachElementOnceWhateverItsUnrolling) {
+  const Graph graph = Graph::parse(R"(
+    input a: f32[2, 40000]
+    input b: f32[2, 40000]
+    input c: f16[2, 40000]
+    output y = sum(a * b * c, [1]))");
+  const auto ones = [](DType dtype) {
+    return tabulate(dtype, {2, 40'000}, [](int64_t) { return 1; });
+  };
+  const Outcome outcome =
+      run_on(device(), graph, {ones(f32), ones(f32), ones(f16)}, {.gpu = {.name = "h100"}});
+  EXPECT_EQ(elements(outcome.outputs[0]), std::vector(2, 40'000.0));
+}
+
+TEST_P(Regressions, AnOutputThatAlsoFeedsAnEmptyReductionIsWrittenWhole) {
+  const Graph graph = Graph::parse(R"(
+    input x: f32[5, 1]
+    y = x * 2
+    output y
+    output nothing = sum(reshape(broadcast_to(y, [5, 0]), [0, 5]), [0]))");
+  check_on(device(), graph, random_inputs(graph, {}));
+}
+
+// Inlined whole, each of these would double the size of the index.
+TEST_P(Regressions, AChainOfReshapesThatAlsoAddOnesCompiles) {
+  std::string text = "input x0: f32[6, 10]\n";
+  for (int i = 0; i < 40; ++i) {
+    text += "x" + std::to_string(i + 1) + " = transpose(reshape(transpose(reshape(x" +
+            std::to_string(i) + ", [1, 4, 15]), 1, 2), [10, 6]), 0, 1)\n";
+  }
+  const Graph graph = Graph::parse(text + "output x40");
+  check_on(device(), graph, random_inputs(graph, {}));
+}
+
 BRAZE_TEST_ON_DEVICES(Regressions);
 
 }  // namespace
