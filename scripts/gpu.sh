@@ -25,7 +25,7 @@ done
 mkdir -p "$results"
 rm -f "$results"/{bench,peers}.json
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'jobs -rp | xargs -r kill; wait; rm -rf "$scratch"' EXIT
 export BRAZE_CACHE_DIR=$scratch/cache
 
 # The tests would skip without a GPU, which must not pass for success.
@@ -46,7 +46,9 @@ job() {
   while (($(jobs -rp | wc -l) >= cores)); do wait -n || true; done
   {
     BRAZE_CACHE_DIR=$scratch/$name timeout --kill-after 5 \
-      "$((deadline > SECONDS ? deadline - SECONDS : 1))" "${@:2}" ||
+      "$((deadline > SECONDS ? deadline - SECONDS : 1))" "${@:2}" &
+    trap 'kill $!' TERM
+    wait $! ||
       echo "$name.log: status $?" | sed 's/status 124$/out of time/' >>"$scratch/$step.failed"
   } >"$results/$name.log" 2>&1 &
 }
