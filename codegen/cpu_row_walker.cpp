@@ -4,6 +4,8 @@
 namespace braze {
 namespace {
 
+constexpr int prefetch_steps = 3;  // A panel's rows are too short for the hardware to follow.
+
 // Runs `step` on [begin, end), and `flush`, if there is one, after each block of steps.
 void step_in_blocks(KernelBuilder& b, Reg begin, Reg end, const std::function<void(Reg)>& step,
                     const std::function<void()>& flush) {
@@ -14,17 +16,26 @@ void step_in_blocks(KernelBuilder& b, Reg begin, Reg end, const std::function<vo
   });
 }
 
+void prefetch(Lowering& l, const Pass& pass, Point& ahead) {
+  for (const ScalarId load : pass.loads) {
+    if (direction(l.nest, l.nest.scalars[load].access, ahead.lanes, l.facts) != 0)
+      ahead.prefetch(load);
+  }
+}
+
 class CpuRow : public RowWalker {
  public:
   CpuRow(Lowering& lowering, const RowGeometry& geometry, Point& top, Reg task,
-         std::span<const Pass> passes)
+         std::span<const Pass> passes, const CpuTile* tile)
       : l_(lowering),
         g_(geometry),
         passes_(passes),
+        tile_(tile),
         row_(top, ~l_.nest.axis_set(true)),
         next_row_(top, ~AxisSet{0}) {
     row_.bind(g_.parallel, task);
     next_row_.bind(g_.parallel, task + 1);
+    if (l_.schedule.shifted) head_ = residue(row_.index(g_.lanes.phase), g_.lanes.count);
   }
 
   void for_each_row(const RowBody& body) override { body(row_, {}); }
@@ -36,19 +47,22 @@ class CpuRow : public RowWalker {
   void sweep(const Pass& pass, Reg begin, Reg end, const PointBody& body,
              const std::function<void()>& flush) override {
     const Expr& extent = l_.nest.axes[g_.lanes.axis].extent;
-    const auto visit = [&](Reg step, bool masked) {
+    const auto visit = [&](Reg step, bool is_edge) {
       Point point(row_, l_.nest.axis_set(true));
       point.lanes = g_.lanes;
-      point.bind(g_.reduced, step);
-      if (masked) {
-        const Reg left =
-            smaller(l_.size(extent) - point.coordinate(g_.lanes.axis), l_.size(g_.lanes.count));
-        point.lane_mask = l_.b.special(Code::lane_numbers, {i32, g_.lanes.count}) < cast(left, i32);
-      }
+      head_ ? point.bind(g_.lanes.axis, step * g_.lanes.count - head_)
+            : point.bind(g_.reduced, step);
+      if (is_edge) point.keep_inside();
+      if (tile_) tile_->provide(point);
       if (l_.schedule.capacity > 0 && &pass == &passes_[1]) prefetch_next_row(step);
       body(point, {}, step);
     };
-    // A row of several axes has many tails, so each of its steps is masked.
+    if (head_) {
+      const Reg steps = quotient(head_ + l_.size(extent + (g_.lanes.count - 1)), g_.lanes.count);
+      return step_in_blocks(
+          l_.b, begin, smaller(end, steps), [&](Reg step) { visit(step, true); }, flush);
+    }
+    // A row of several axes has many tails, so each of its steps is treated as one.
     const bool one_tail = l_.schedule.ragged && g_.reduced.size() == 1;
     const Reg whole = one_tail ? smaller(end, l_.size(floor_div(extent, g_.lanes.count))) : end;
     step_in_blocks(
@@ -60,18 +74,17 @@ class CpuRow : public RowWalker {
   // The second pass works from the cache, which would leave memory idle.
   void prefetch_next_row(Reg step) {
     Point ahead(next_row_, l_.nest.axis_set(true));
-    ahead.lanes = g_.lanes;
+    ahead.lanes = {g_.lanes.axis, g_.lanes.count};
     ahead.bind(g_.reduced, step);
-    for (const ScalarId load : passes_[0].loads) {
-      if (direction(l_.nest, l_.nest.scalars[load].access, g_.lanes, l_.facts) != 0)
-        ahead.prefetch(load);
-    }
+    prefetch(l_, passes_[0], ahead);
   }
 
   Lowering& l_;
   const RowGeometry& g_;
   std::span<const Pass> passes_;
+  const CpuTile* tile_;
   Point row_, next_row_;
+  Reg head_;
 };
 
 class CpuPanel : public RowWalker {
@@ -98,12 +111,12 @@ class CpuPanel : public RowWalker {
 
   void for_each_row(const RowBody& body) override {
     const std::vector<ScalarId> published = published_;
-    l_.for_each_vector(begin_, end_, [&](Reg first, Reg lane_mask) {
+    l_.for_each_vector(begin_, end_, [&](Reg first, bool is_edge) {
       const Reg slot = quotient(first - begin_, g_.lanes.count);
       Point row(outer_, 1U << g_.lanes.axis | after_reduction);
       row.lanes = g_.lanes;
-      row.lane_mask = lane_mask;
       row.bind(g_.lanes.axis, first);
+      if (is_edge) row.keep_inside();
       results_.restore(row, published, slot);
       body(row, slot);
     });
@@ -115,12 +128,15 @@ class CpuPanel : public RowWalker {
     published_.push_back(id);
   }
 
-  void sweep(const Pass& /*pass*/, Reg begin, Reg end, const PointBody& body,
+  void sweep(const Pass& pass, Reg begin, Reg end, const PointBody& body,
              const std::function<void()>& flush) override {
     step_in_blocks(
         l_.b, begin, end,
         [&](Reg step) {
           for_each_row([&](Point& row, Reg slot) {
+            Point ahead(row, l_.nest.axis_set(true));
+            ahead.bind(g_.reduced, step + prefetch_steps);
+            prefetch(l_, pass, ahead);
             Point point(row, l_.nest.axis_set(true));
             point.bind(g_.reduced, step);
             body(point, slot, step);
@@ -141,8 +157,10 @@ class CpuPanel : public RowWalker {
 }  // namespace
 
 std::unique_ptr<RowWalker> walk_cpu_rows(Lowering& lowering, const RowGeometry& geometry,
-                                         Point& top, Reg task, std::span<const Pass> passes) {
-  if (geometry.by_rows) return std::make_unique<CpuRow>(lowering, geometry, top, task, passes);
+                                         Point& top, Reg task, std::span<const Pass> passes,
+                                         const CpuTile* tile) {
+  if (geometry.by_rows)
+    return std::make_unique<CpuRow>(lowering, geometry, top, task, passes, tile);
   return std::make_unique<CpuPanel>(lowering, geometry, top, task);
 }
 

@@ -1,7 +1,6 @@
 // Walks rows on a GPU, where the members of a thread group take the steps of a row in turn.
 #include <algorithm>
 
-#include "codegen/lower_math.h"
 #include "codegen/row_walker.h"
 #include "codegen/thread_group.h"
 
@@ -23,7 +22,7 @@ class GpuRowWalker : public RowWalker {
     if (rows_per_block > 1)
       row_.valid =
           l_.b.named(row < l_.size(vector_count(l_.nest, g_.parallel, row_.lanes)), "has_row");
-    if (s_.ragged) head_ = l_.b.named(residue(row_.index(g_.lanes.phase), s_.vector), "head");
+    if (s_.shifted) head_ = l_.b.named(residue(row_.index(g_.lanes.phase), s_.vector), "head");
   }
 
   void for_each_row(const RowBody& body) override { body(row_, {}); }
@@ -80,18 +79,13 @@ class GpuRowWalker : public RowWalker {
     Point point(row_, l_.nest.axis_set(true));
     point.lanes = g_.lanes;
     point.valid = point.valid & (step < end);
-    if (!s_.ragged) {
+    if (!s_.shifted) {
       point.bind(g_.reduced, step);
       return point;
     }
     // Vectors start where memory is aligned, so the first may start before the row does.
-    const Reg first = step * s_.vector - head_;
-    const Reg length = l_.size(l_.nest.axes[g_.lanes.axis].extent);
-    const DType unsigned_index = unsigned_dtype(l_.index_dtype());
-    point.bind(g_.lanes.axis, first);
-    point.valid = point.valid & (first < length);
-    point.lane_mask =
-        cast(first + l_.lane_numbers(s_.vector), unsigned_index) < cast(length, unsigned_index);
+    point.bind(g_.lanes.axis, step * s_.vector - head_);
+    point.keep_inside();
     return point;
   }
 

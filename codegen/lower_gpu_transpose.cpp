@@ -40,7 +40,7 @@ class GpuTranspose {
         top_(l_),
         axes_{static_cast<int>(l_.nest.axes.size()) - 1, s_.staged_axis},
         widths_{s_.vector, s_.staged_vector},
-        staged_(staged_loads(l_.nest, s_.staged_axis, l_.facts)) {
+        staged_(staged_loads(l_.nest, axes_[0], s_.staged_axis, l_.facts)) {
     for (int axis = 0; axis < axes_[0]; ++axis) {
       if (axis != axes_[1]) batch_.push_back(axis);
     }

@@ -25,9 +25,7 @@ Launch lower_for_gpu(Lowering& l) {
       Point point(top, every_axis);
       point.lanes = lanes;
       point.bind(axes, item);
-      if (s.ragged)
-        point.lane_mask = l.lane_numbers(s.vector) <
-                          l.size(l.nest.axes.back().extent) - point.coordinate(lanes.axis);
+      if (s.ragged) point.keep_inside();
       return point;
     };
     // All of a thread's loads are issued before it waits for the first.
@@ -52,6 +50,21 @@ Launch lower_for_gpu(Lowering& l) {
   return l.finish(ceil_div(vectors, s.threads * s.unroll));
 }
 
+// Streaming stores are as fast in any order, so tasks take that of a load which covers every axis.
+void follow_inputs(Lowering& l, std::vector<int>& axes) {
+  for (const ScalarId load : l.nest.all(Scalar::Kind::load)) {
+    std::map<int, Expr> strides;
+    for (const int axis : axes) {
+      if (const auto stride = stride_length(l.nest, l.nest.scalars[load].access, axis, l.facts))
+        strides[axis] = *stride;
+    }
+    if (strides.size() < axes.size()) continue;
+    std::ranges::stable_sort(axes,
+                             [&](int a, int b) { return l.facts.less(strides[b], strides[a]); });
+    return;
+  }
+}
+
 // A task takes a stretch of the innermost axis. A scatter's reduced axes are a loop inside the
 // task, so that updates which may meet keep their order.
 Launch lower_for_cpu(Lowering& l) {
@@ -61,6 +74,7 @@ Launch lower_for_cpu(Lowering& l) {
   const bool has_inner = !nest.axes.empty() && !nest.axes.back().reduced;
   if (has_inner) outer.pop_back();
   const int inner = has_inner ? static_cast<int>(nest.axes.size()) - 1 : -1;
+  if (l.schedule.streaming) follow_inputs(l, outer);
   const Expr extent = has_inner ? nest.axes[inner].extent : 1;
   const int stretch = serial.empty() ? task_elements : scatter_task_elements;
   const std::vector<Expr> tasks = {nest.points(outer), ceil_div(extent, stretch)};
@@ -74,14 +88,18 @@ Launch lower_for_cpu(Lowering& l) {
       row.bind(serial, step);
       if (!has_inner) return row.store_all();
       const Reg begin = at[1] * stretch;
-      l.for_each_vector(begin, smaller(begin + stretch, l.size(extent)),
-                        [&](Reg first, Reg lane_mask) {
-                          Point point(row, 1U << inner);
-                          point.lanes = {inner, l.schedule.vector};
-                          point.lane_mask = lane_mask;
-                          point.bind(inner, first);
-                          point.store_all();
-                        });
+      Reg end = smaller(begin + stretch, l.size(extent));
+      const Reg head = l.schedule.shifted
+                           ? residue(row.index(row_phase(nest, inner, l.facts)), l.schedule.vector)
+                           : l.size(0);
+      if (l.schedule.shifted) end = select(end < l.size(extent), end - head, end);
+      l.for_each_vector(begin - head, end, [&](Reg first, bool is_edge) {
+        Point point(row, 1U << inner);
+        point.lanes = {inner, l.schedule.vector};
+        point.bind(inner, first);
+        if (is_edge) point.keep_inside();
+        point.store_all();
+      });
     };
     serial.empty() ? run(l.size(0))
                    : l.b.loop("update", l.size(0), l.size(nest.points(serial)), 1, run);

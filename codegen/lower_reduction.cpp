@@ -14,6 +14,13 @@ constexpr int cpu_split_tasks = 64;
 constexpr int max_column_parts = 128;  // Every block of the next launch reads all of them.
 constexpr int scratch_alignment = 64;
 
+Reg row_number(Lowering& l, const RowGeometry& geometry, const Point& row) {
+  Reg number = l.size(0);
+  for (const int axis : geometry.parallel)
+    number = number * l.size(l.nest.axes[axis].extent) + row.coordinate(axis);
+  return number;
+}
+
 // The fields of a Partial, for each reduction, as arrays [part][row].
 class Scratch {
  public:
@@ -33,10 +40,7 @@ class Scratch {
   }
 
   Reg offset(Lowering& l, const RowGeometry& geometry, const Point& row, Reg part) const {
-    Reg linear = l.size(0);
-    for (const int axis : geometry.parallel)
-      linear = linear * l.size(l.nest.axes[axis].extent) + row.coordinate(axis);
-    return part * l.size(rows_) + linear;
+    return part * l.size(rows_) + row_number(l, geometry, row);
   }
 
  private:
@@ -53,17 +57,34 @@ class ReductionKernel {
         g_(geometry),
         passes_(passes),
         scratch_(scratch),
-        kept_(l_, s_.capacity) {}
+        kept_(l_, s_.capacity + (s_.shifted && !s_.gpu ? 1 : 0)) {}
 
   Launch lower_whole() {
     Point top(l_);
-    l_.for_each_task([&](Reg task) {
+    const auto run = [&](Reg task) {
       start(top, task);
       for (const Pass& pass : passes_) run_pass(pass, l_.size(0), l_.size(g_.steps), {});
       store_rows({});
       walker_->finish();
+    };
+    if (s_.staged_axis < 0) {
+      l_.for_each_task(run);
+      return l_.finish(g_.blocks * s_.cluster);
+    }
+    // A task turns a tile of rows, and then takes them one by one.
+    const Lanes tiled{s_.staged_axis, s_.tile[1]};
+    tile_.emplace(l_, g_.lanes.axis);
+    l_.for_each_task([&](Reg task) {
+      Point outer(top, ~AxisSet{0});
+      outer.lanes = tiled;
+      outer.bind(g_.parallel, task);
+      outer.lanes = {};
+      const Reg first = outer.coordinate(tiled.axis);
+      tile_->fill(outer, first, l_.size(0));
+      l_.b.loop("row", first, tile_->end_row(), 1,
+                [&](Reg row) { run(row_number(l_, g_, outer) + (row - first)); });
     });
-    return l_.finish(g_.blocks * s_.cluster);
+    return l_.finish(vector_count(l_.nest, g_.parallel, tiled));
   }
 
   // Launch `number` gathers what the earlier ones left, and makes its pass if there is one.
@@ -89,7 +110,8 @@ class ReductionKernel {
 
  private:
   void start(Point& top, Reg task) {
-    walker_ = s_.gpu ? walk_gpu_rows(l_, g_, top, task) : walk_cpu_rows(l_, g_, top, task, passes_);
+    walker_ = s_.gpu ? walk_gpu_rows(l_, g_, top, task)
+                     : walk_cpu_rows(l_, g_, top, task, passes_, tile_ ? &*tile_ : nullptr);
   }
 
   const Scalar& scalar(const Reduction& reduction) const {
@@ -129,7 +151,7 @@ class ReductionKernel {
           for (size_t i = 0; i < accumulators.size(); ++i) {
             const Reg x = l_.b.spread(point.value(pass.reductions[i].operand), s_.vector);
             l_.b.origin = scalar(pass.reductions[i]).origin;
-            accumulators[i].add(x, g_.by_rows ? point.mask() : point.valid, slot);
+            accumulators[i].add(x, g_.by_rows ? point.own_lanes() : point.valid, slot);
           }
           kept_.save(point, pass.keeps, step);
           point.store(pass.stores);
@@ -216,6 +238,7 @@ class ReductionKernel {
   std::span<const Pass> passes_;
   Scratch& scratch_;
   std::unique_ptr<RowWalker> walker_;
+  std::optional<CpuTile> tile_;
   Stash kept_;
   std::vector<ScalarId> kept_so_far_;
 };
@@ -229,7 +252,7 @@ RowGeometry::RowGeometry(const Problem& problem, const Schedule& s)
       lanes{lane_axis(problem.nest, s), s.vector} {
   const Nest& nest = problem.nest;
   steps = vector_count(nest, reduced, lanes);
-  if (s.gpu && s.ragged) {
+  if (s.shifted) {
     lanes.phase = row_phase(nest, lanes.axis, problem.facts);
     steps = ceil_div(nest.points(reduced) + (s.vector - 1), s.vector);
   }

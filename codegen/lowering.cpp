@@ -62,13 +62,11 @@ void Lowering::for_each_task(const std::function<void(Reg)>& body) {
   b.loop("task", b.special(Code::first_task, {}), b.special(Code::end_task, {}), 1, body);
 }
 
-void Lowering::for_each_vector(Reg begin, Reg end, const std::function<void(Reg, Reg)>& body) {
-  const Reg whole = schedule.ragged ? end - residue(end - begin, schedule.vector) : end;
-  b.loop("i", begin, whole, schedule.vector, [&](Reg first) { body(first, {}); });
-  if (!schedule.ragged) return;
-  b.branch(whole < end, [&] {
-    body(whole, b.special(Code::lane_numbers, {i32, schedule.vector}) < cast(end - whole, i32));
-  });
+void Lowering::for_each_vector(Reg begin, Reg end, const std::function<void(Reg, bool)>& body) {
+  const bool has_tail = schedule.ragged && !schedule.shifted;
+  const Reg whole = has_tail ? end - residue(end - begin, schedule.vector) : end;
+  b.loop("i", begin, whole, schedule.vector, [&](Reg first) { body(first, schedule.shifted); });
+  if (has_tail) b.branch(whole < end, [&] { body(whole, true); });
 }
 
 Launch Lowering::finish(const Expr& grid) {

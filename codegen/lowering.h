@@ -31,9 +31,9 @@ struct Lowering {
 
   // The body gets the block's index on a GPU, and each task in turn on the CPU.
   void for_each_task(const std::function<void(Reg)>& body);
-  // Whole vectors in [begin, end), then a masked tail if the schedule is ragged. For the CPU.
+  // The CPU's loop over [begin, end). An edge is a vector that may hang over an end of its axis.
   void for_each_vector(Reg begin, Reg end,
-                       const std::function<void(Reg first, Reg lane_mask)>& body);
+                       const std::function<void(Reg first, bool is_edge)>& body);
 
   Launch finish(const Expr& grid);
 };

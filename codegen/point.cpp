@@ -61,6 +61,26 @@ void Point::bind(std::span<const int> axes, Reg linear) {
     bind(axes[i], coordinates[i] * (axes[i] == lanes.axis ? lanes.count : 1));
 }
 
+void Point::keep_inside() {
+  KernelBuilder& b = l_.b;
+  const Reg first = coordinates_[lanes.axis];
+  const Reg extent = l_.size(l_.nest.axes[lanes.axis].extent);
+  const Reg numbers = b.special(Code::lane_numbers, {i32, lanes.count});
+  if (l_.schedule.overlapping) {
+    Reg moved = smaller(first, extent - lanes.count);
+    if (l_.schedule.shifted) moved = b.op(Op::maximum, {moved, moved.like(0)});
+    bind(lanes.axis, moved);
+    lanes.phase = 1;  // Any phase stops the analyses from assuming alignment.
+    unrepeated_ = cast(numbers - cast(first - moved, i32), u32) < lanes.count;
+  } else if (l_.schedule.shifted) {
+    const DType dtype = unsigned_dtype(l_.index_dtype());
+    valid = valid & (first < extent);
+    lane_mask = cast(first + l_.lane_numbers(lanes.count), dtype) < cast(extent, dtype);
+  } else {
+    lane_mask = numbers < cast(smaller(extent - first, l_.size(lanes.count)), i32);
+  }
+}
+
 Reg Point::value(ScalarId id) {
   if (const auto found = known_.find(id); found != known_.end()) return found->second;
   if (parent_ && (l_.nest.varies_on[id] & own_) == 0) return parent_->value(id);
@@ -178,8 +198,22 @@ void Point::write(const Store& store) {
                                  cast(stored, wide)}),
                   stored.dtype());
   }
-  const bool streams = l_.schedule.streaming && !store.per_row && !at.mask;
-  b.store(pointer, at.offset, stored, at.mask, streams ? streaming_access : at.flags);
+  if (l_.schedule.streaming && !store.per_row && !at.mask) return stream(store.access, at, stored);
+  b.store(pointer, at.offset, stored, at.mask, at.flags);
+}
+
+// Only an aligned vector can bypass the caches.
+void Point::stream(const Access& access, const Address& at, Reg value) {
+  const auto store = [&](int flags) {
+    l_.b.store(l_.buffer(access.buffer), at.offset, value, {}, flags);
+  };
+  if (!l_.schedule.shifted) return store(lanes.phase == 0 ? streaming_access : 0);
+  const int size = l_.nest.element_size(access);
+  const Reg address = at.offset * size + l_.size(l_.nest.memory[access.buffer].misalignment);
+  const Reg aligned =
+      equal(residue(address, std::min<int64_t>(lanes.count * size, tracked_alignment)), l_.size(0));
+  l_.b.branch(aligned, [&] { store(streaming_access); });
+  l_.b.branch(invert(aligned), [&] { store(0); });
 }
 
 void Point::store(std::span<const Store* const> stores) {

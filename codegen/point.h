@@ -24,7 +24,11 @@ class Point {
   // Binds `axes` to the coordinates of `linear`, which counts whole vectors on the lanes' axis.
   void bind(std::span<const int> axes, Reg linear);
   Reg coordinate(int axis) const { return coordinates_[axis]; }
+  // For lanes that may hang over an end of their axis: masks them, or moves them inside.
+  void keep_inside();
   Reg mask() const { return valid & lane_mask; }
+  // The lanes that a reduction along them counts: those that no other vector has.
+  Reg own_lanes() const { return mask() & unrepeated_; }
 
   void provide(ScalarId id, Reg value) { known_[id] = value; }
   Reg value(ScalarId id);
@@ -50,6 +54,7 @@ class Point {
   Reg check(const Scalar& scalar);
   Reg load(const Access& access);
   void write(const Store& store);
+  void stream(const Access& access, const Address& at, Reg value);
   Address locate(const Access& access);
   Reg index(const Expr& e, bool each_lane);
   Reg index(const Atom& atom, bool each_lane);
@@ -59,6 +64,7 @@ class Point {
   Point* parent_ = nullptr;
   AxisSet own_ = 0;
   int depth_;
+  Reg unrepeated_;
   std::vector<Reg> coordinates_;
   std::map<ScalarId, Reg> known_;
 };

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "codegen/point.h"
+#include "codegen/cpu_tile.h"
 
 namespace braze {
 
@@ -49,7 +49,8 @@ class RowWalker {
 std::unique_ptr<RowWalker> walk_gpu_rows(Lowering& lowering, const RowGeometry& geometry,
                                          Point& top, Reg block);
 std::unique_ptr<RowWalker> walk_cpu_rows(Lowering& lowering, const RowGeometry& geometry,
-                                         Point& top, Reg task, std::span<const Pass> passes);
+                                         Point& top, Reg task, std::span<const Pass> passes,
+                                         const CpuTile* tile);
 
 // Steps of a sum between flushes, which bounds its rounding error.
 inline constexpr int steps_per_block = 32;

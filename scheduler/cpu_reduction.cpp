@@ -1,5 +1,6 @@
 // Row and column reductions on the CPU. One task takes a row, or a panel of columns.
 #include <algorithm>
+#include <bit>
 
 #include "scheduler/vector_width.h"
 
@@ -15,12 +16,51 @@ constexpr int narrow_panel_elements = 256;
 constexpr int enough_tasks = 16;
 constexpr int least_split_elements = 128 << 10;
 constexpr int least_vector_row = 8;
+constexpr int max_tile_bytes = 256 << 10;
+constexpr int least_tile_rows = 16;  // A cache line of f32.
 
-Schedule lay_out_rows(const Problem& problem) {
+// With several rows at a time turned through a tile, if outputs lie along rows that loads cross.
+std::optional<Schedule> turned_rows(const Problem& problem) {
   const Nest& nest = problem.nest;
-  Schedule schedule{.kind = Schedule::Kind::row_reduction, .capacity = 1};
+  const std::vector<int> reduced = nest.axes_where(true);
+  const int last = static_cast<int>(nest.axes.size()) - 1;
+  if (reduced.size() != 1 || reduced[0] == last ||
+      std::ranges::none_of(nest.stores, [&](const Store& store) {
+        return innermost_axis(nest, store.access, problem.facts) == reduced[0];
+      })) {
+    return std::nullopt;
+  }
+  std::vector<const Access*> staged;
+  int bytes = 0;
+  for (const ScalarId load : staged_loads(nest, reduced[0], last, problem.facts)) {
+    bytes += nest.element_size(*staged.emplace_back(&nest.scalars[load].access));
+  }
+  if (staged.empty()) return std::nullopt;
+  const int block = cpu_block_side(problem, staged);
+  const Expr& length = nest.axes[reduced[0]].extent;
+  const Expr& rows = nest.axes[last].extent;
+  const int longest =
+      static_cast<int>(std::bit_floor<unsigned>(max_tile_bytes / (least_tile_rows * bytes)));
+  if (problem.facts.less(length, block) || problem.facts.less(rows, block) ||
+      problem.facts.less(longest, length))
+    return std::nullopt;
+  // A shorter row leaves room for more of them, and so for longer runs of memory.
+  const int scale = problem.facts.less(longest / 4, length) ? 1 : 4;
+  problem.because("{} rows at a time are transposed in the cache: the inputs lie across them",
+                  least_tile_rows * scale);
+  return Schedule{.kind = Schedule::Kind::row_reduction,
+                  .vector = block,
+                  .ragged = !problem.facts.divides(block, rows),
+                  .staged_axis = last,
+                  .tile = {longest / scale, least_tile_rows * scale}};
+}
+
+Schedule lay_out_rows(const Problem& problem, const std::optional<Schedule>& turned) {
+  const Nest& nest = problem.nest;
+  Schedule schedule = turned.value_or(Schedule{.kind = Schedule::Kind::row_reduction});
+  schedule.capacity = 1;
   const int axis = lane_axis(nest, schedule);
-  schedule.vector = cpu_lanes(problem, axis, 2);
+  if (!turned) schedule.vector = cpu_lanes(problem, axis, 2);
   const std::vector<Pass> passes = passes_of(nest, schedule, problem.facts);
   int kept_bytes = 0;
   for (const Pass& pass : passes) {
@@ -65,16 +105,16 @@ Schedule schedule_cpu_reduction(const Problem& problem) {
   const Axis& last = nest.axes.back();
   const bool by_rows =
       last.reduced && (parallel.empty() || !facts.less(last.extent, least_vector_row));
-  Schedule schedule = by_rows ? lay_out_rows(problem) : lay_out_columns(problem);
+  const std::optional<Schedule> turned = turned_rows(problem);
+  Schedule schedule = by_rows || turned ? lay_out_rows(problem, turned) : lay_out_columns(problem);
   const int axis = lane_axis(nest, schedule);
-  schedule.ragged = !facts.divides(schedule.vector, nest.axes[axis].extent);
-  schedule.streaming = should_stream(problem, {axis, schedule.vector});
+  choose_cpu_edges(problem, axis, schedule);
 
   Expr tasks = 1;
   for (const int p : parallel)
     tasks =
         tasks * ceil_div(nest.axes[p].extent, p == axis ? schedule.columns * schedule.vector : 1);
-  if (schedule.capacity == 0 && facts.less(tasks, enough_tasks) &&
+  if (schedule.capacity == 0 && !turned && facts.less(tasks, enough_tasks) &&
       !facts.less(nest.points(), tasks * least_split_elements)) {
     schedule.split = true;
     problem.because("split: {} task(s) would leave cores idle", facts.peek(tasks));

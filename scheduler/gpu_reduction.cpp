@@ -83,7 +83,7 @@ class GpuReduction {
       return direction(nest_, *a, {axis, s_.vector}, facts_) != 0;
     });
     if (!aligned && nest_.axes_where(true).size() == 1 && row_phase(nest_, axis, facts_) != 0) {
-      s_.ragged = true;
+      s_.ragged = s_.shifted = true;
       problem_.because(
           "rows of {} are not all aligned, so the first and last vector of each are masked",
           facts_.peek(length_));

@@ -60,8 +60,7 @@ Schedule schedule_pointwise(const Problem& problem) {
   if (target.gpu) return gpu_schedule(problem, axis);
   if (axis < 0) return {};
   Schedule schedule{.vector = cpu_lanes(problem, axis, 2)};
-  schedule.ragged = !facts.divides(schedule.vector, nest.axes[axis].extent);
-  schedule.streaming = should_stream(problem, {axis, schedule.vector});
+  choose_cpu_edges(problem, axis, schedule);
   return schedule;
 }
 

@@ -16,7 +16,7 @@ Schedule schedule_scatter(const Problem& problem) {
   if (axis >= 0 && !nest.axes[axis].reduced &&
       direction(nest, nest.stores[0].access, {.axis = axis}, facts) == 1) {
     schedule.vector = cpu_lanes(problem, axis, 1);
-    schedule.ragged = !facts.divides(schedule.vector, nest.axes[axis].extent);
+    choose_cpu_edges(problem, axis, schedule);
   }
   return schedule;
 }

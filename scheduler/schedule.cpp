@@ -18,6 +18,7 @@ std::string reduction_part(const Schedule& s) {
   if (s.gpu) text += fmt::format("/Threads per {}: {}", rows ? "row" : "column", s.row_threads);
   if (s.capacity > 0)
     text += fmt::format("/Persistent: {}", rows ? s.capacity * s.vector : s.capacity);
+  if (s.staged_axis >= 0) text += fmt::format("/Transposed rows: {}", s.tile[1]);
   if (s.cluster > 1) text += fmt::format("/Cluster: {}", s.cluster);
   return s.split ? text + "/Split" : text;
 }

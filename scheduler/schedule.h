@@ -18,10 +18,14 @@ struct Schedule {
   int vector = 1;  // Lanes along the innermost axis.
   int unroll = 1;  // Vectors that a GPU thread loads before it uses the first.
   int threads = 1;
-  bool ragged = false;     // A vector may hang over the end of its axis, so lanes are masked.
+  bool ragged = false;   // A vector may hang over the end of its axis.
+  bool shifted = false;  // Vectors start where memory is aligned, so they may hang over both ends.
+  // CPU: a vector that hangs over is moved back inside and repeats some points, instead of masked.
+  bool overlapping = false;
   bool streaming = false;  // Stores bypass the CPU's caches.
 
   // Transpose. Group 1 has the outputs; group 2 is innermost on `staged_axis` and uses the tile.
+  // So do the loads of a CPU's row reduction that lie across its rows.
   int staged_axis = -1;
   int tile[2] = {0, 0};
   int staged_vector = 1;

@@ -83,7 +83,11 @@ std::vector<Pass> passes_of(const Nest& nest, const Schedule& schedule, Facts& f
   if (schedule.gpu) return plan_passes(nest, Reuse::all);
   std::vector<ScalarId> contiguous = nest.all(Scalar::Kind::load);
   const Lanes lanes{lane_axis(nest, schedule), schedule.vector};
+  std::vector<ScalarId> staged;
+  if (schedule.staged_axis >= 0)
+    staged = staged_loads(nest, lanes.axis, schedule.staged_axis, facts);
   std::erase_if(contiguous, [&](ScalarId id) {
+    if (std::ranges::count(staged, id) > 0) return false;
     return direction(nest, nest.scalars[id].access, lanes, facts) == 0;
   });
   return plan_passes(nest, Reuse::costly, contiguous);
@@ -94,7 +98,7 @@ Expr row_phase(const Nest& nest, int axis, Facts& facts) {
     const bool plain = (nest.axes_of(access->offset) & after_reduction) == 0 && access->guard < 0;
     if (!plain || direction(nest, *access, {.axis = axis}, facts) != 1) continue;
     Expr phase = aligning_phase(nest, *access, axis);
-    if ((nest.axes_of(phase) & nest.axis_set(true)) == 0) return phase;
+    if ((nest.axes_of(phase) & (nest.axis_set(true) | 1U << axis)) == 0) return phase;
   }
   return 0;
 }

@@ -33,13 +33,13 @@ std::optional<Schedule> schedule_transpose(const Problem& problem);
 Schedule schedule_gpu_reduction(const Problem& problem);
 Schedule schedule_cpu_reduction(const Problem& problem);
 
-// The loads that go through a transpose's tile.
-std::vector<ScalarId> staged_loads(const Nest& nest, int staged_axis, Facts& facts);
+// The loads that go through a tile: they stride across `axis`, and lie along `staged_axis`.
+std::vector<ScalarId> staged_loads(const Nest& nest, int axis, int staged_axis, Facts& facts);
 
 // The axis that a reduction's lanes run along, and the passes that it makes.
 int lane_axis(const Nest& nest, const Schedule& schedule);
 std::vector<Pass> passes_of(const Nest& nest, const Schedule& schedule, Facts& facts);
-// The phase of a GPU's ragged rows, which aligns the first access that is contiguous along them.
+// The phase of shifted vectors, which aligns the first access that is contiguous along them.
 Expr row_phase(const Nest& nest, int axis, Facts& facts);
 
 }  // namespace braze

@@ -21,11 +21,13 @@ struct Target {
   // flight; 0 keeps one vector a thread.
   int bytes_in_flight = 0;
   int block_threads = 128;
-  int tile_side = 32;     // Of a large transpose.
+
   int row_elements = 16;  // Elements of a row that a thread holds, where there is a choice.
 
   // CPU. The thread count is absent on purpose: it must never change a result.
   int64_t last_level_cache_bytes = 0;
+
+  int tile_side = 32;  // Of a large transpose.
 
   bool operator==(const Target&) const = default;
 };
@@ -33,6 +35,9 @@ struct Target {
 // A GPU's constants from its compute capability and SM count.
 Target gpu_target(std::string name, int arch, int sm_count);
 Target cpu_target(int vector_bytes, int64_t last_level_cache_bytes);
+
+// The same machine with one tuning constant changed in each, for the autotuner to try.
+std::vector<Target> nearby_targets(const Target& target);
 
 // "rtx3090", "a100", "h100" and the others of `gpu_target_names`. Throws on an unknown name.
 Target named_gpu_target(std::string_view name);

@@ -24,7 +24,7 @@ Groups form_groups(const Problem& problem, int staged_axis) {
   const Nest& nest = problem.nest;
   Groups groups{.axes = {static_cast<int>(nest.axes.size()) - 1, staged_axis}};
   groups.accesses[0] = accesses_along(nest, groups.axes[0]);
-  for (const ScalarId load : staged_loads(nest, staged_axis, problem.facts)) {
+  for (const ScalarId load : staged_loads(nest, groups.axes[0], staged_axis, problem.facts)) {
     groups.accesses[1].push_back(&nest.scalars[load].access);
     groups.staged_bytes += size_of(nest.scalars[load].dtype);
     std::erase(groups.accesses[0], groups.accesses[1].back());
@@ -99,11 +99,7 @@ Schedule gpu_schedule(const Problem& problem, const Groups& groups) {
 
 std::optional<Schedule> cpu_schedule(const Problem& problem, const Groups& groups) {
   const auto& [nest, target, facts, reasons] = problem;
-  int widest = 1;
-  for (const Access* access : groups.accesses[1])
-    widest = std::max(widest, nest.element_size(*access));
-  // A square block is transposed in registers, and 16 rows of it would fill them all.
-  const int block = std::min(8, target.vector_bytes / widest);
+  const int block = cpu_block_side(problem, groups.accesses[1]);
   for (const int axis : groups.axes) {
     if (!facts.less(nest.axes[axis].extent, block)) continue;
     problem.because("no tile: an inner extent is below the {} of a register block", block);
@@ -113,20 +109,19 @@ std::optional<Schedule> cpu_schedule(const Problem& problem, const Groups& group
                     .vector = block,
                     .staged_axis = groups.axes[1],
                     .staged_vector = block};
-  // Runs of 512 bytes keep the prefetchers busy on both sides, and the tile stays in the L2 cache.
-  const int side = groups.staged_bytes <= 8 ? 128 : 64;
+  // Long runs suit memory on both sides, but the tile must stay in the L2 cache.
+  const int side = groups.staged_bytes <= 8 ? target.tile_side : target.tile_side / 2;
   schedule.tile[0] = schedule.tile[1] = side;
   problem.because("tile {}: it stays in the cache while {}x{} blocks are transposed in registers",
                   side, block, block);
   schedule.ragged = !facts.divides(block, nest.axes[groups.axes[0]].extent) ||
                     !facts.divides(block, nest.axes[groups.axes[1]].extent);
-  schedule.streaming = should_stream(problem, {groups.axes[0], block});
+  choose_cpu_edges(problem, groups.axes[0], schedule);
   return schedule;
 }
 
-// The axis on which a load is innermost, if the outputs' innermost axis strides across it.
-int crossing_axis(const Nest& nest, const Access& access, Facts& facts) {
-  const int last = static_cast<int>(nest.axes.size()) - 1;
+// The axis on which a load is innermost, if the lanes' axis, `last`, strides across it.
+int crossing_axis(const Nest& nest, const Access& access, int last, Facts& facts) {
   if ((nest.axes_of(access.offset) >> last & 1) == 0) return -1;
   const int axis = innermost_axis(nest, access, facts);
   const bool gathered = !stride_length(nest, access, last, facts);
@@ -138,11 +133,11 @@ int crossing_axis(const Nest& nest, const Access& access, Facts& facts) {
 
 }  // namespace
 
-std::vector<ScalarId> staged_loads(const Nest& nest, int staged_axis, Facts& facts) {
+std::vector<ScalarId> staged_loads(const Nest& nest, int axis, int staged_axis, Facts& facts) {
   std::vector<ScalarId> staged;
   int bytes = 0;
   for (const ScalarId load : nest.all(Scalar::Kind::load)) {
-    if (crossing_axis(nest, nest.scalars[load].access, facts) != staged_axis) continue;
+    if (crossing_axis(nest, nest.scalars[load].access, axis, facts) != staged_axis) continue;
     bytes += size_of(nest.scalars[load].dtype);
     if (bytes <= max_staged_bytes) staged.push_back(load);
   }
@@ -154,7 +149,8 @@ std::optional<Schedule> schedule_transpose(const Problem& problem) {
   if (nest.axes.size() < 2) return std::nullopt;
   for (const ScalarId load : nest.all(Scalar::Kind::load)) {
     const Access& access = nest.scalars[load].access;
-    const int axis = crossing_axis(nest, access, problem.facts);
+    const int axis =
+        crossing_axis(nest, access, static_cast<int>(nest.axes.size()) - 1, problem.facts);
     if (axis < 0) continue;
     problem.because("{} is innermost on another axis than {}", nest.memory[access.buffer].name,
                     nest.memory[nest.stores[0].access.buffer].name);

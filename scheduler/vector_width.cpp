@@ -79,26 +79,50 @@ int cpu_lanes(const Problem& problem, int axis, int registers) {
   return lanes;
 }
 
-bool should_stream(const Problem& problem, const Lanes& lanes) {
+int cpu_block_side(const Problem& problem, std::span<const Access* const> staged) {
+  int widest = 1;
+  for (const Access* access : staged) widest = std::max(widest, problem.nest.element_size(*access));
+  return std::min(8, problem.target.vector_bytes / widest);  // 16 lines would fill every register.
+}
+
+void choose_cpu_edges(const Problem& problem, int axis, Schedule& schedule) {
+  constexpr int cache_line_bytes = 64;
+  constexpr int least_shifted_vectors = 16;  // The two ends of a shifted row do not stream.
   const Nest& nest = problem.nest;
   Facts& facts = problem.facts;
+  const Lanes lanes{axis, schedule.vector};
+  schedule.ragged = schedule.ragged || !facts.divides(lanes.count, nest.axes[axis].extent);
+  // A repeated point must give the same result, and a tile's vectors cannot be moved.
+  schedule.overlapping =
+      !nest.scatter && schedule.staged_axis < 0 &&
+      std::ranges::none_of(
+          nest.all(Scalar::Kind::load),
+          [&](ScalarId load) { return nest.is_written(nest.scalars[load].access.buffer); });
+
   int bytes = 0;
-  for (const Store& store : nest.stores)
-    bytes += store.per_row ? 0 : nest.element_size(store.access);
+  std::vector<const Access*> stores;
+  for (const Store& store : nest.stores) {
+    if (store.per_row) continue;
+    const int size = nest.element_size(store.access);
+    if (nest.scatter || lanes.count * size < 16 || direction(nest, store.access, lanes, facts) != 1)
+      return;
+    bytes += size;
+    stores.push_back(&store.access);
+  }
   // A result that leaves room in the cache for its inputs is likely to be read from there next.
-  if (nest.scatter || !facts.less(problem.target.last_level_cache_bytes / 2, nest.points() * bytes))
-    return false;
-  const bool whole_vectors = std::ranges::all_of(nest.stores, [&](const Store& store) {
-    const Access& access = store.access;
-    return store.per_row ||
-           (lanes.count * nest.element_size(access) >= 16 &&
-            direction(nest, access, lanes, facts) == 1 &&
-            is_aligned(nest, access, lanes, std::min(lanes.count, 64 / nest.element_size(access)),
-                       facts));
+  if (!facts.less(problem.target.last_level_cache_bytes / 2, nest.points() * bytes)) return;
+  const bool aligned = std::ranges::all_of(stores, [&](const Access* access) {
+    return is_aligned(nest, *access, lanes,
+                      std::min(lanes.count, cache_line_bytes / nest.element_size(*access)), facts);
   });
-  if (whole_vectors)
+  const bool one_loop =
+      schedule.kind == Schedule::Kind::pointwise ||
+      (schedule.kind == Schedule::Kind::row_reduction && nest.axes_where(true).size() == 1);
+  schedule.shifted = !aligned && one_loop && schedule.overlapping &&
+                     !facts.less(nest.axes[axis].extent, least_shifted_vectors * lanes.count);
+  schedule.streaming = aligned || schedule.shifted;
+  if (schedule.streaming)
     problem.because("streaming stores: the outputs are larger than half the cache");
-  return whole_vectors;
 }
 
 }  // namespace braze

@@ -20,7 +20,10 @@ int aligned_width(const Problem& problem, std::span<const Access* const> accesse
 // fewer if the axis is shorter.
 int cpu_lanes(const Problem& problem, int axis, int registers);
 
-// Whether the CPU's stores should bypass its caches.
-bool should_stream(const Problem& problem, const Lanes& lanes);
+// The side of the square that the CPU transposes in registers.
+int cpu_block_side(const Problem& problem, std::span<const Access* const> staged);
+
+// Settles how the CPU's vectors meet the ends of their axis, and whether stores bypass the caches.
+void choose_cpu_edges(const Problem& problem, int axis, Schedule& schedule);
 
 }  // namespace braze
