@@ -35,7 +35,6 @@ class CpuRow : public RowWalker {
         next_row_(top, ~AxisSet{0}) {
     row_.bind(g_.parallel, task);
     next_row_.bind(g_.parallel, task + 1);
-    if (l_.schedule.shifted) head_ = residue(row_.index(g_.lanes.phase), g_.lanes.count);
   }
 
   void for_each_row(const RowBody& body) override { body(row_, {}); }
@@ -50,18 +49,12 @@ class CpuRow : public RowWalker {
     const auto visit = [&](Reg step, bool is_edge) {
       Point point(row_, l_.nest.axis_set(true));
       point.lanes = g_.lanes;
-      head_ ? point.bind(g_.lanes.axis, step * g_.lanes.count - head_)
-            : point.bind(g_.reduced, step);
+      point.bind(g_.reduced, step);
       if (is_edge) point.keep_inside();
       if (tile_) tile_->provide(point);
       if (l_.schedule.capacity > 0 && &pass == &passes_[1]) prefetch_next_row(step);
       body(point, {}, step);
     };
-    if (head_) {
-      const Reg steps = quotient(head_ + l_.size(extent + (g_.lanes.count - 1)), g_.lanes.count);
-      return step_in_blocks(
-          l_.b, begin, smaller(end, steps), [&](Reg step) { visit(step, true); }, flush);
-    }
     // A row of several axes has many tails, so each of its steps is treated as one.
     const bool one_tail = l_.schedule.ragged && g_.reduced.size() == 1;
     const Reg whole = one_tail ? smaller(end, l_.size(floor_div(extent, g_.lanes.count))) : end;
@@ -74,7 +67,7 @@ class CpuRow : public RowWalker {
   // The second pass works from the cache, which would leave memory idle.
   void prefetch_next_row(Reg step) {
     Point ahead(next_row_, l_.nest.axis_set(true));
-    ahead.lanes = {g_.lanes.axis, g_.lanes.count};
+    ahead.lanes = g_.lanes;
     ahead.bind(g_.reduced, step);
     prefetch(l_, passes_[0], ahead);
   }
@@ -84,7 +77,6 @@ class CpuRow : public RowWalker {
   std::span<const Pass> passes_;
   const CpuTile* tile_;
   Point row_, next_row_;
-  Reg head_;
 };
 
 class CpuPanel : public RowWalker {

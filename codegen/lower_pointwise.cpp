@@ -88,12 +88,8 @@ Launch lower_for_cpu(Lowering& l) {
       row.bind(serial, step);
       if (!has_inner) return row.store_all();
       const Reg begin = at[1] * stretch;
-      Reg end = smaller(begin + stretch, l.size(extent));
-      const Reg head = l.schedule.shifted
-                           ? residue(row.index(row_phase(nest, inner, l.facts)), l.schedule.vector)
-                           : l.size(0);
-      if (l.schedule.shifted) end = select(end < l.size(extent), end - head, end);
-      l.for_each_vector(begin - head, end, [&](Reg first, bool is_edge) {
+      const Reg end = smaller(begin + stretch, l.size(extent));
+      l.for_each_vector(begin, end, [&](Reg first, bool is_edge) {
         Point point(row, 1U << inner);
         point.lanes = {inner, l.schedule.vector};
         point.bind(inner, first);

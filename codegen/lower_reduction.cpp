@@ -57,7 +57,7 @@ class ReductionKernel {
         g_(geometry),
         passes_(passes),
         scratch_(scratch),
-        kept_(l_, s_.capacity + (s_.shifted && !s_.gpu ? 1 : 0)) {}
+        kept_(l_, s_.capacity) {}
 
   Launch lower_whole() {
     Point top(l_);

@@ -63,10 +63,9 @@ void Lowering::for_each_task(const std::function<void(Reg)>& body) {
 }
 
 void Lowering::for_each_vector(Reg begin, Reg end, const std::function<void(Reg, bool)>& body) {
-  const bool has_tail = schedule.ragged && !schedule.shifted;
-  const Reg whole = has_tail ? end - residue(end - begin, schedule.vector) : end;
-  b.loop("i", begin, whole, schedule.vector, [&](Reg first) { body(first, schedule.shifted); });
-  if (has_tail) b.branch(whole < end, [&] { body(whole, true); });
+  const Reg whole = schedule.ragged ? end - residue(end - begin, schedule.vector) : end;
+  b.loop("i", begin, whole, schedule.vector, [&](Reg first) { body(first, false); });
+  if (schedule.ragged) b.branch(whole < end, [&] { body(whole, true); });
 }
 
 Launch Lowering::finish(const Expr& grid) {

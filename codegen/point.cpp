@@ -67,11 +67,10 @@ void Point::keep_inside() {
   const Reg extent = l_.size(l_.nest.axes[lanes.axis].extent);
   const Reg numbers = b.special(Code::lane_numbers, {i32, lanes.count});
   if (l_.schedule.overlapping) {
-    Reg moved = smaller(first, extent - lanes.count);
-    if (l_.schedule.shifted) moved = b.op(Op::maximum, {moved, moved.like(0)});
+    const Reg moved = smaller(first, extent - lanes.count);
     bind(lanes.axis, moved);
     lanes.phase = 1;  // Any phase stops the analyses from assuming alignment.
-    unrepeated_ = cast(numbers - cast(first - moved, i32), u32) < lanes.count;
+    unrepeated_ = b.op(Op::ge, {numbers, cast(first - moved, i32)});
   } else if (l_.schedule.shifted) {
     const DType dtype = unsigned_dtype(l_.index_dtype());
     valid = valid & (first < extent);
@@ -104,16 +103,25 @@ Reg Point::evaluate(const Scalar& scalar) {
     case Scalar::Kind::index:
       return scalar.index.is_host() ? l_.size(scalar.index, i64)
                                     : cast(index_in_each_lane(scalar.index), i64);
-    case Scalar::Kind::below:
-      if (scalar.index.is_host()) return l_.size(scalar.index, i64) < 0;
-      return (sign_is_uniform(l_.nest, scalar.index, lanes, l_.facts)
-                  ? index(scalar.index)
-                  : index_in_each_lane(scalar.index)) < 0;
+    case Scalar::Kind::below: return is_negative(scalar.index);
     case Scalar::Kind::load: return load(scalar.access);
     case Scalar::Kind::compute: return compute(scalar);
     case Scalar::Kind::check: return check(scalar);
     default: internal_error("a reduction's result is used before its pass");
   }
+}
+
+Reg Point::is_negative(const Expr& e) {
+  if (e.is_host()) return l_.size(e, i64) < 0;
+  if (lanes.count == 1 || sign_is_uniform(l_.nest, e, lanes, l_.facts)) return index(e) < 0;
+  const std::optional<Expr> step = lane_step(l_.nest, e, lanes, l_.facts);
+  if (step != 1 && step != -1) return index_in_each_lane(e) < 0;
+  // The sign changes at one lane, and a lane's number is cheaper to compare than a wide index.
+  const Reg lane = index(e) * (*step == 1 ? -1 : 1);
+  const Reg turn =
+      cast(smaller(l_.b.op(Op::maximum, {lane, lane.like(-1)}), l_.size(lanes.count)), i32);
+  const Reg numbers = l_.b.special(Code::lane_numbers, {i32, lanes.count});
+  return *step == 1 ? numbers < turn : numbers > turn;
 }
 
 Reg Point::compute(const Scalar& scalar) {
@@ -198,22 +206,8 @@ void Point::write(const Store& store) {
                                  cast(stored, wide)}),
                   stored.dtype());
   }
-  if (l_.schedule.streaming && !store.per_row && !at.mask) return stream(store.access, at, stored);
-  b.store(pointer, at.offset, stored, at.mask, at.flags);
-}
-
-// Only an aligned vector can bypass the caches.
-void Point::stream(const Access& access, const Address& at, Reg value) {
-  const auto store = [&](int flags) {
-    l_.b.store(l_.buffer(access.buffer), at.offset, value, {}, flags);
-  };
-  if (!l_.schedule.shifted) return store(lanes.phase == 0 ? streaming_access : 0);
-  const int size = l_.nest.element_size(access);
-  const Reg address = at.offset * size + l_.size(l_.nest.memory[access.buffer].misalignment);
-  const Reg aligned =
-      equal(residue(address, std::min<int64_t>(lanes.count * size, tracked_alignment)), l_.size(0));
-  l_.b.branch(aligned, [&] { store(streaming_access); });
-  l_.b.branch(invert(aligned), [&] { store(0); });
+  const bool streams = l_.schedule.streaming && !store.per_row && !at.mask && lanes.phase == 0;
+  b.store(pointer, at.offset, stored, at.mask, streams ? streaming_access : at.flags);
 }
 
 void Point::store(std::span<const Store* const> stores) {

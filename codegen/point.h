@@ -54,7 +54,7 @@ class Point {
   Reg check(const Scalar& scalar);
   Reg load(const Access& access);
   void write(const Store& store);
-  void stream(const Access& access, const Address& at, Reg value);
+  Reg is_negative(const Expr& e);
   Address locate(const Access& access);
   Reg index(const Expr& e, bool each_lane);
   Reg index(const Atom& atom, bool each_lane);

@@ -98,7 +98,7 @@ Expr row_phase(const Nest& nest, int axis, Facts& facts) {
     const bool plain = (nest.axes_of(access->offset) & after_reduction) == 0 && access->guard < 0;
     if (!plain || direction(nest, *access, {.axis = axis}, facts) != 1) continue;
     Expr phase = aligning_phase(nest, *access, axis);
-    if ((nest.axes_of(phase) & (nest.axis_set(true) | 1U << axis)) == 0) return phase;
+    if ((nest.axes_of(phase) & nest.axis_set(true)) == 0) return phase;
   }
   return 0;
 }

@@ -87,7 +87,7 @@ int cpu_block_side(const Problem& problem, std::span<const Access* const> staged
 
 void choose_cpu_edges(const Problem& problem, int axis, Schedule& schedule) {
   constexpr int cache_line_bytes = 64;
-  constexpr int least_shifted_vectors = 16;  // The two ends of a shifted row do not stream.
+
   const Nest& nest = problem.nest;
   Facts& facts = problem.facts;
   const Lanes lanes{axis, schedule.vector};
@@ -111,16 +111,11 @@ void choose_cpu_edges(const Problem& problem, int axis, Schedule& schedule) {
   }
   // A result that leaves room in the cache for its inputs is likely to be read from there next.
   if (!facts.less(problem.target.last_level_cache_bytes / 2, nest.points() * bytes)) return;
-  const bool aligned = std::ranges::all_of(stores, [&](const Access* access) {
+  // Rows that start inside a cache line would mix both kinds of store in it, which is far slower.
+  schedule.streaming = std::ranges::all_of(stores, [&](const Access* access) {
     return is_aligned(nest, *access, lanes,
                       std::min(lanes.count, cache_line_bytes / nest.element_size(*access)), facts);
   });
-  const bool one_loop =
-      schedule.kind == Schedule::Kind::pointwise ||
-      (schedule.kind == Schedule::Kind::row_reduction && nest.axes_where(true).size() == 1);
-  schedule.shifted = !aligned && one_loop && schedule.overlapping &&
-                     !facts.less(nest.axes[axis].extent, least_shifted_vectors * lanes.count);
-  schedule.streaming = aligned || schedule.shifted;
   if (schedule.streaming)
     problem.because("streaming stores: the outputs are larger than half the cache");
 }
