@@ -12,15 +12,16 @@ namespace {
 using namespace braze;
 
 // Each adds about `ops` ops on the square input x, and the outputs.
-using Builder = void (*)(Graph& graph, Value x, int ops);
+using Builder = void (*)(Graph& graph, const Value& x, int ops);
 
-void chain(Graph& graph, Value x, int ops) {
-  for (int i = 0; i < ops / 5; ++i) x = softmax(relu(tanh(x * 0.5) + i));
-  graph.output("y", x);
+void chain(Graph& graph, const Value& x, int ops) {
+  Value y = x;
+  for (int i = 0; i < ops / 5; ++i) y = softmax(relu(tanh(y * 0.5) + i));
+  graph.output("y", y);
 }
 
 // Branches that all read x, and a tree that sums them.
-void fan_in(Graph& graph, Value x, int ops) {
+void fan_in(Graph& graph, const Value& x, int ops) {
   std::deque<Value> branches;
   for (int i = 0; i < ops / 2; ++i) branches.push_back(x * (i + 2));
   for (; branches.size() > 1; branches.erase(branches.begin(), branches.begin() + 2)) {
@@ -30,16 +31,15 @@ void fan_in(Graph& graph, Value x, int ops) {
 }
 
 // Branches that all read x, and are all outputs.
-void fan_out(Graph& graph, Value x, int ops) {
+void fan_out(Graph& graph, const Value& x, int ops) {
   for (int i = 0; i < ops / 2; ++i) graph.output("y" + std::to_string(i), relu(x + i));
 }
 
 // Each step reads the last through two views, so fusing it all would take exponential work.
-void diamonds(Graph& graph, Value x, int ops) {
-  for (int i = 0; i < ops / 4; ++i) {
-    x = transpose(x, 0, 1) + pad(slice(x, 1, 1), 1, 0, 1);
-  }
-  graph.output("y", x);
+void diamonds(Graph& graph, const Value& x, int ops) {
+  Value y = x;
+  for (int i = 0; i < ops / 4; ++i) y = transpose(y, 0, 1) + pad(slice(y, 1, 1), 1, 0, 1);
+  graph.output("y", y);
 }
 
 // Returns the number of launches.
