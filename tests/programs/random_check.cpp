@@ -158,7 +158,9 @@ class Trial {
                           dims_text(t.shape), dims_text(t.strides), t.offset, t.buffer);
     };
     for (const auto& input : inputs_) add(input.second);
-    if (call_.supplies_outputs) std::ranges::for_each(outputs_, add);
+    for (size_t i = 0; call_.supplies_outputs && i < outputs_.size(); ++i) {
+      if (test_.results[i].into < 0) add(outputs_[i]);
+    }
     return text + "\n";
   }
 
