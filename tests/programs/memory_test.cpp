@@ -75,8 +75,7 @@ TEST_P(InPlace, AnOutputMayReadItsOwnBufferAnywhere) {
         "broadcast_to(max(x, 1), [N, N])", "concat([slice(x, 1, 1), slice(x, 1, 0, 1)], 1)",
         "gather(x, w % N, 1)", "gather(w, x % N, 0)", "slice_update(x, slice(x, 1, 1), 1, 0, -1)",
         "slice_update(x, slice(x, 0, 0, 36), 0, step=-2)",
-        "dynamic_slice_update(x, slice(x, 0, 0, 9), reshape(dynamic_slice(x % 8, constant([0, "
-        "0], i32), [0, 1], [1, 1]), [1]), [0])",
+        "dynamic_slice_update(x, slice(x, 0, 0, 9), slice(reshape(x, [-1]), 0, 1, 2) % 8, [0])",
         "scatter(x, x % N, x, 1, reduce=add)", "scatter(x, w % N, flip(x, 0), 0, reduce=max)",
         "slice_update(slice_update(x, 1, 0, 0, 9), slice(x, 0, 0, 9), 0, 5, 14)"}) {
     check(fmt::format("y = {}\noutput y into x", value), {row_major, column_major}, {apart});

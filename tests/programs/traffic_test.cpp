@@ -122,8 +122,7 @@ TEST_P(Traffic, AnInPlaceUpdateCostsTheUpdateAlone) {
        {"y = slice_update(x, u, 0, 7, 9)", "y = slice_update(x, u + slice(x, 0, 7, 9), 0, 7, 9)",
         "input at: i32[1]\ny = dynamic_slice_update(x, exp(u), at, [0])",
         "input at: i32[2, N]\ny = scatter(x, at, u, 0)",
-        "input at: i32[2, N]\ny = scatter(scatter(x, at, u, 0, reduce=max), at, u, 0, "
-        "reduce=add)"}) {
+        "input at: i32[2, N]\ny = scatter(scatter(x, at, u, 0, max), at, u, 0, add)"}) {
     const Graph graph = Graph::parse(head + update + "\noutput y into x");
     const std::vector<Tensor> inputs = random_inputs(graph, sizes);
     const Counted counted = count(graph, inputs, {"h100"});
