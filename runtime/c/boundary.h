@@ -39,7 +39,7 @@ std::span<const T> given(const T* items, size_t count, const char* name) {
 
 // Runs `make`, and hands its result to the host. The handle is null after a failure.
 template <typename Handle, typename Make>
-braze_status create(Handle** handle, const Make& make) noexcept {
+braze_status create(Handle** handle, const Make& make) {
   return guarded([&] {
     *given(handle, "the handle's address") = nullptr;
     *handle = new Handle{make()};
