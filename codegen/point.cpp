@@ -238,30 +238,30 @@ Reg Point::index_in_each_lane(const Expr& e) {
 Reg Point::index(const Expr& e, bool each_lane) {
   // Terms with the same variables share one argument, which the host works out.
   struct Part {
-    Term variables;
-    Expr scale;
+    Expr variables, scale;
+    AxisSet axes = 0;
   };
-  std::vector<Part> parts = {{{}, e.constant()}};
+  std::vector<Part> parts = {{1, e.constant()}};
   for (const Term& term : e.terms()) {
     Term host{term.coefficient, {}};
     Term variables;
     for (const AtomPtr& factor : term.factors)
       (factor->host ? host : variables).factors.push_back(factor);
-    auto part = std::ranges::find(parts, to_expr(variables),
-                                  [](const Part& p) { return to_expr(p.variables); });
-    if (part == parts.end()) part = parts.insert(part, {variables, 0});
+    const Expr key = to_expr(variables);
+    auto part = std::ranges::find(parts, key, &Part::variables);
+    if (part == parts.end())
+      part = parts.insert(part, {key, 0, l_.nest.axes_of(key) & ~after_reduction});
     part->scale = part->scale + to_expr(host);
   }
   // Outer axes first, so that their partial sums leave the inner loops.
-  std::ranges::stable_sort(parts, {}, [&](const Part& p) {
-    return l_.nest.axes_of(to_expr(p.variables)) & ~after_reduction;
-  });
+  std::ranges::stable_sort(parts, {}, &Part::axes);
   Reg sum = l_.size(0);
   for (const Part& part : parts) {
     const bool subtracts = part.scale == -1;
     Reg product = l_.size(subtracts ? 1 : part.scale);
-    for (const AtomPtr& factor : part.variables.factors)
-      product = index(*factor, each_lane) * product;
+    for (const Term& term : part.variables.terms()) {
+      for (const AtomPtr& factor : term.factors) product = index(*factor, each_lane) * product;
+    }
     sum = subtracts ? sum - product : sum + product;
   }
   return sum;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/check.h"
 
@@ -61,17 +62,21 @@ class Substitution {
   Expr rebuild(const Expr& e) {
     Expr changed = 0;
     std::vector<Term> kept;
+    const auto stays = [&](const Term& term) {
+      return std::ranges::none_of(term.factors, [&](auto& f) { return image(f).has_value(); });
+    };
+    if (std::ranges::all_of(e.terms(), stays)) return e;
     for (const Term& term : e.terms()) {
-      if (std::ranges::none_of(term.factors, [&](auto& f) { return image(f).has_value(); })) {
+      if (stays(term)) {
         kept.push_back(term);
         continue;
       }
       Expr value = term.coefficient;
       for (const AtomPtr& factor : term.factors)
-        value = value * image(factor).value_or(Expr(factor));
+        value = value * (image(factor) ? *image(factor) : Expr(factor));
       changed = changed + value;
     }
-    return kept.size() == e.terms().size() ? e : changed + Expr(e.constant(), std::move(kept));
+    return changed + Expr(e.constant(), std::move(kept));
   }
 
  private:
@@ -103,18 +108,20 @@ struct Expr::Sum {
   bool host = true;
 };
 
-Expr::Expr(AtomPtr atom) : Expr(0, {Term{1, {std::move(atom)}}}) {}
+Expr::Expr(AtomPtr atom) {
+  std::vector<Term> terms(1);
+  terms[0].factors.push_back(std::move(atom));
+  *this = Expr(0, std::move(terms));
+}
 
 Expr::Expr(int64_t constant, std::vector<Term> terms) : constant_(constant) {
   std::ranges::sort(terms, [](const Term& a, const Term& b) { return compare_factors(a, b) < 0; });
-  Sum sum;
-  for (Term& term : terms) {
-    if (!sum.terms.empty() && compare_factors(sum.terms.back(), term) == 0) {
-      sum.terms.back().coefficient = checked_add(sum.terms.back().coefficient, term.coefficient);
-    } else {
-      sum.terms.push_back(std::move(term));
-    }
+  for (size_t i = 1; i < terms.size(); ++i) {
+    if (compare_factors(terms[i - 1], terms[i]) != 0) continue;
+    terms[i].coefficient =
+        checked_add(terms[i].coefficient, std::exchange(terms[i - 1].coefficient, 0));
   }
+  Sum sum{std::move(terms)};
   std::erase_if(sum.terms, [](const Term& term) { return term.coefficient == 0; });
   if (sum.terms.empty()) return;
   if (sum.terms.size() > max_terms) fail("a size expression has more than {} terms", max_terms);
@@ -168,19 +175,33 @@ int compare(const Expr& a, const Expr& b) {
 bool operator==(const Expr& a, const Expr& b) { return a.hash() == b.hash() && compare(a, b) == 0; }
 
 Expr operator+(const Expr& a, const Expr& b) {
-  if (a == 0) return b;
-  if (b == 0) return a;
-  std::vector<Term> terms(a.terms().begin(), a.terms().end());
+  if (a.is_constant() || b.is_constant()) {
+    Expr sum = a.is_constant() ? b : a;
+    sum.constant_ = checked_add(a.constant(), b.constant());
+    return sum;
+  }
+  std::vector<Term> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  terms.assign(a.terms().begin(), a.terms().end());
   terms.insert(terms.end(), b.terms().begin(), b.terms().end());
   return {checked_add(a.constant(), b.constant()), std::move(terms)};
 }
 
 Expr operator-(const Expr& a) { return a * -1; }
-Expr operator-(const Expr& a, const Expr& b) { return a + -b; }
+Expr operator-(const Expr& a, const Expr& b) {
+  if (b.is_constant()) return a + -b;
+  std::vector<Term> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  terms.assign(a.terms().begin(), a.terms().end());
+  for (const Term& term : b.terms())
+    terms.push_back({checked_mul(term.coefficient, -1), term.factors});
+  return {checked_add(a.constant(), checked_mul(b.constant(), -1)), std::move(terms)};
+}
 
 Expr operator*(const Expr& a, const Expr& b) {
-  if (a == 1) return b;
-  if (b == 1) return a;
+  if (a.is_constant() && b.is_constant()) return checked_mul(a.constant(), b.constant());
+  if (a.is_constant() && a.constant() == 1) return b;
+  if (b.is_constant() && b.constant() == 1) return a;
   if (a.terms().size() * b.terms().size() > 16 * max_terms) {
     fail("a size expression has more than {} terms", max_terms);
   }
@@ -194,6 +215,7 @@ Expr operator*(const Expr& a, const Expr& b) {
   for (const Term& x : a.terms()) {
     for (const Term& y : b.terms()) {
       Term& term = terms.emplace_back(Term{checked_mul(x.coefficient, y.coefficient), {}});
+      term.factors.reserve(x.factors.size() + y.factors.size());
       std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors),
                          [](const AtomPtr& p, const AtomPtr& q) { return compare(p, q) < 0; });
       if (term.factors.size() > max_factors) {

@@ -42,6 +42,7 @@ class Expr {
   int depth() const;
   size_t hash() const;
 
+  friend Expr operator+(const Expr& a, const Expr& b);
   friend int compare(const Expr& a, const Expr& b);
   friend bool operator==(const Expr& a, const Expr& b);
 
