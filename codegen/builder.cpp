@@ -208,7 +208,9 @@ Reg KernelBuilder::shuffle(Reg a, Reg b, std::vector<int> pattern) {
 }
 
 Reg KernelBuilder::spread(Reg value, int lanes) {
-  return value.lanes() == lanes ? value : shuffle(value, {}, std::vector<int>(lanes));
+  if (value.lanes() == lanes) return value;
+  require(value.lanes() == 1, "a value has other lanes than its place");
+  return shuffle(value, {}, std::vector<int>(lanes));
 }
 
 Reg KernelBuilder::any(Reg mask) {

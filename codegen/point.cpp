@@ -303,8 +303,11 @@ void Stash::save(Point& point, std::span<const ScalarId> scalars, Reg slot) {
     Reg& variable = variables_[id];
     if (!variable) {
       const std::string name = name_of(l_.nest, l_.nest.scalars[id]);
-      variable =
-          l_.b.declare(Code::variable, value.type(), slots_, name.empty() ? "held" : name + "s");
+      // What all lanes of an aligned vector share may differ in one that was moved back.
+      const bool may_differ = l_.schedule.ragged && l_.schedule.overlapping &&
+                              (l_.nest.varies_on[id] >> point.lanes.axis & 1) != 0;
+      const Type type{value.dtype(), may_differ ? point.lanes.count : value.lanes()};
+      variable = l_.b.declare(Code::variable, type, slots_, name.empty() ? "held" : name + "s");
     }
     l_.b.set(variable, slot, value);
   }
