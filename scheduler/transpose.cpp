@@ -137,6 +137,7 @@ std::vector<ScalarId> staged_loads(const Nest& nest, int axis, int staged_axis, 
   std::vector<ScalarId> staged;
   int bytes = 0;
   for (const ScalarId load : nest.all(Scalar::Kind::load)) {
+    if ((nest.varies_on[load] & after_reduction) != 0) continue;  // Tiles are filled first.
     if (crossing_axis(nest, nest.scalars[load].access, axis, facts) != staged_axis) continue;
     bytes += size_of(nest.scalars[load].dtype);
     if (bytes <= max_staged_bytes) staged.push_back(load);

@@ -82,6 +82,24 @@ TEST_P(Regressions, AChainOfReshapesThatAlsoAddOnesCompiles) {
   check_on(device(), graph, random_inputs(graph, {}));
 }
 
+// Whole vectors load one element for all their lanes. The last is moved back, and spans two.
+TEST_P(Regressions, AHeldValueMayDifferByLaneInTheLastVectorAlone) {
+  const Graph graph = Graph::parse(R"(
+    input x: f32[4, 1]
+    output y = softmax(slice(reshape(broadcast_to(x, [4, 32]), [128]), 0, 0, 99)))");
+  check_on(device(), graph, random_inputs(graph, {}));
+}
+
+// The load of `table` lies across the rows, but whether it happens depends on a reduction.
+TEST_P(Regressions, ALoadThatAReductionGuardsWaitsForIt) {
+  const Graph graph = Graph::parse(R"(
+    input x: f32[1, 16, 24]
+    input table: f32[1, 16, 24]
+    index = broadcast_to(argmax(x, 1, true) % 1, [1, 16, 24])
+    output y = transpose(gather(table, index, 0), 1, 2))");
+  check_on(device(), graph, random_inputs(graph, {}));
+}
+
 BRAZE_TEST_ON_DEVICES(Regressions);
 
 }  // namespace
