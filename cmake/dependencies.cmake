@@ -37,7 +37,11 @@ if(BRAZE_CPU)
   find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19)
   add_library(braze_llvm INTERFACE)
   target_include_directories(braze_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
-  target_link_libraries(braze_llvm INTERFACE LLVM)
+  set(llvm_libraries LLVM)
+  if(SKBUILD)  # A wheel carries its own LLVM, hidden from any other in the process.
+    llvm_map_components_to_libnames(llvm_libraries native orcjit passes)
+  endif()
+  target_link_libraries(braze_llvm INTERFACE ${llvm_libraries})
 endif()
 
 if(BRAZE_TESTS)

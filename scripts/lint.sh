@@ -19,7 +19,7 @@ while IFS= read -r file; do
     *.h) headers+=("$file") ;;
     *.c | *.cpp) sources+=("$file") ;;
     *.sh | dev | .ci/run) scripts+=("$file") ;;
-    *.py) python+=("$file") ;;
+    *.py | *.pyi) python+=("$file") ;;
   esac
 done <<<"$listing"
 
@@ -46,10 +46,12 @@ if ((${#python[@]})); then
   install_python_packages ruff==0.17.8 mypy==2.5.0 numpy
   check "ruff format" "$venv/bin/ruff" format --diff --quiet "${python[@]}"
   check ruff "$venv/bin/ruff" check --quiet "${python[@]}"
-  check mypy "$venv/bin/mypy" --strict --no-error-summary "${python[@]}"
+  # The package's stubs stand in for its modules, so it is checked whole. Tests have no types.
+  mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -Ev '^(tests/)?python/')
+  check mypy "$venv/bin/mypy" --strict --no-error-summary python/braze "${typed[@]}"
 fi
 if ((${#sources[@]})); then
-  configure build
+  configure_python
   cmake --log-level=WARNING build >/dev/null  # Brings the compile commands up to date.
   check clang-tidy tidy "${sources[@]}"
 fi

@@ -10,6 +10,9 @@ build_packages=(g++ cmake ninja-build ccache lld llvm-19-dev zlib1g-dev libzstd-
   libspdlog-dev libxxhash-dev libdlpack-dev libcli11-dev nlohmann-json3-dev libgtest-dev
   libgmock-dev libbenchmark-dev libssl-dev pkg-config)
 cuda_wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96)
+nanobind=nanobind==3.1.0
+python_test_packages=("$nanobind" torch==2.11.0 transformers==5.27.1 "jax>=0.6,<0.11" numpy
+  expecttest hypothesis pytest)
 
 say() { echo "dev: $*" >&2; }
 fail() { say "$@" && exit 1; }
@@ -49,7 +52,9 @@ install_python_packages() {
   done
   ((${#missing[@]})) || return 0
   say "installing ${missing[*]} under .deps/"
-  "$venv/bin/pip" install --quiet "${missing[@]}" >&2
+  # uv unpacks PyTorch's gigabytes several times sooner than pip.
+  [[ -x $venv/bin/uv ]] || "$venv/bin/pip" install --quiet uv >&2
+  "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" "${missing[@]}" >&2
   printf '%s\n' "${missing[@]}" >>"$record"
 }
 
@@ -90,4 +95,14 @@ build() {
   configure "$1"
   flock "$root/$1" cmake --build "$root/$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}" \
     --target "${@:2}" >&2
+}
+
+# Adds the Python package to build/, for the interpreter under .deps/.
+configure_python() {
+  install_packages python3-dev
+  install_python_packages "$nanobind"
+  configure build
+  grep -qx BRAZE_PYTHON:BOOL=ON "$root/build/CMakeCache.txt" ||
+    cmake --log-level=WARNING -DBRAZE_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" \
+      "$root/build" >&2
 }

@@ -1,0 +1,31 @@
+"""Times a call on tiny tensors, which is all overhead, beside PyTorch's eager mode."""
+
+import timeit
+
+import torch
+
+import braze
+
+CALLS = 2000
+ROUNDS = 50
+
+
+def main() -> None:
+    a, b = torch.ones(8), torch.ones(8)
+    add = braze.jit(lambda a, b: a + b)
+    add(a, b)
+    graph, fused = add.compiled[0], braze.jit(lambda a, b: braze.relu(a + b))
+    contenders = {
+        "a + b, eager": lambda: a + b,
+        "a + b, CompiledGraph": lambda: graph(a, b),
+        "a + b, jit": lambda: add(a, b),
+        "relu(a + b), eager": lambda: torch.relu(a + b),
+        "relu(a + b), jit": lambda: fused(a, b),
+    }
+    rounds = [[timeit.timeit(f, number=CALLS) for f in contenders.values()] for _ in range(ROUNDS)]
+    for name, seconds in zip(contenders, zip(*rounds, strict=True), strict=True):
+        print(f"{name:24}{min(seconds) / CALLS * 1e6:6.2f} us")
+
+
+if __name__ == "__main__":
+    main()

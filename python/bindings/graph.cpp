@@ -1,0 +1,296 @@
+// Binds the builder: dtypes, sizes, values and graphs.
+#include "braze/graph.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "python/bindings/arrays.h"
+#include "python/bindings/module.h"
+
+namespace braze::python {
+namespace {
+
+using namespace nb::literals;
+using Kind = OpSignature::Kind;
+
+bool is_sequence(nb::handle object) {
+  return nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object);
+}
+
+const OpSignature* signature_of(std::string_view op) {
+  static const std::vector<OpSignature> signatures = op_signatures();
+  const auto found = std::ranges::find(signatures, op, &OpSignature::name);
+  return found == signatures.end() ? nullptr : &*found;
+}
+
+// Converts the arguments of one op, and finds the graph of its values.
+struct Arguments {
+  // A string is a size's name where sizes go, and a mode or a dtype elsewhere.
+  Argument convert(nb::handle object, bool names_sizes, int depth = 0) {
+    if (nb::isinstance<GraphValue>(object)) {
+      const auto& value = nb::cast<const GraphValue&>(object);
+      if (!graph) graph = value.graph;
+      return value.value;
+    }
+    if (object.is_none()) return {};
+    if (nb::isinstance<Size>(object)) return nb::cast<Size>(object);
+    if (nb::isinstance<DType>(object)) return nb::cast<DType>(object);
+    if (nb::isinstance<nb::str>(object)) {
+      auto text = nb::cast<std::string>(object);
+      return names_sizes ? Argument(Size(text)) : Argument(Word{std::move(text)});
+    }
+    if (!is_sequence(object)) return literal_of(object);
+    if (depth == max_rank) throw Error("lists nest at most 8 deep");
+    Argument::List list;
+    for (const nb::handle item : object) list.push_back(convert(item, names_sizes, depth + 1));
+    return list;
+  }
+
+  nb::object graph;
+};
+
+GraphValue apply(nb::object graph, std::string_view op, nb::handle args, nb::handle kwargs = {}) {
+  const OpSignature* signature = signature_of(op);
+  const auto names_sizes = [&](size_t position, std::string_view name) {
+    for (size_t i = 0; signature && i < signature->parameters.size(); ++i) {
+      const auto& [known, kind, fallback] = signature->parameters[i];
+      if (i == position || known == name) return kind != Kind::mode && kind != Kind::dtype;
+    }
+    return false;
+  };
+  Arguments arguments{std::move(graph)};
+  std::vector<Argument> positional;
+  std::vector<NamedArgument> named;
+  try {
+    for (const nb::handle item : args) {
+      positional.push_back(arguments.convert(item, names_sizes(positional.size(), {})));
+    }
+    for (const auto [key, item] : kwargs ? nb::borrow<nb::dict>(kwargs) : nb::dict()) {
+      const auto name = nb::cast<std::string>(key);
+      named.push_back({name, arguments.convert(item, names_sizes(SIZE_MAX, name))});
+    }
+  } catch (const Error& error) {
+    throw Error(std::string(op) + ": " + error.what());
+  }
+  if (!arguments.graph) return {apply_op(op, std::move(positional), std::move(named))};
+  return {nb::cast<Graph&>(arguments.graph).apply(op, std::move(positional), std::move(named)),
+          arguments.graph};
+}
+
+nb::object to_python(const Size& size) {
+  return size.constant() ? nb::cast(*size.constant()) : nb::cast(size);
+}
+
+nb::tuple to_python(const Sizes& sizes) {
+  nb::list items;
+  for (const Size& size : sizes) items.append(to_python(size));
+  return nb::tuple(items);
+}
+
+nb::object to_python(const Argument& argument) {
+  if (const auto* literal = std::get_if<Literal>(&argument.content)) {
+    return std::visit([](auto number) { return nb::cast(number); }, literal->value);
+  }
+  const auto* list = std::get_if<Argument::List>(&argument.content);
+  if (!list) return nb::none();
+  nb::list items;
+  for (const Argument& item : *list) items.append(to_python(item));
+  return nb::tuple(items);
+}
+
+void bind_size(nb::module_& module) {
+  nb::class_<Size> size(module, "Size", "A name such as B, or arithmetic on names and integers.");
+  size.def(nb::init_implicit<int64_t>())
+      .def(nb::init_implicit<std::string>())
+      .def("evaluate", &Size::evaluate, "sizes"_a)
+      .def("__neg__", [](const Size& a) { return to_python(-a); })
+      .def("__eq__", &Size::operator==, nb::is_operator())
+      .def("__hash__",
+           [](const Size& a) {
+             return nb::hash(a.constant() ? to_python(a) : nb::cast(a.to_string()));
+           })
+      .def("__repr__", &Size::to_string);
+  const auto arithmetic = [&](const std::string& name, Size (*op)(const Size&, const Size&)) {
+    size.def(("__" + name + "__").c_str(),
+             [op](const Size& a, const Size& b) { return to_python(op(a, b)); }, nb::is_operator());
+    size.def(("__r" + name + "__").c_str(),
+             [op](const Size& b, const Size& a) { return to_python(op(a, b)); }, nb::is_operator());
+  };
+  arithmetic("add", operator+);
+  arithmetic("sub", operator-);
+  arithmetic("mul", operator*);
+  arithmetic("mod", operator%);
+  arithmetic("floordiv", floor_div);
+  module.def("size_min", [](const Size& a, const Size& b) { return to_python(min(a, b)); });
+  module.def("size_max", [](const Size& a, const Size& b) { return to_python(max(a, b)); });
+}
+
+void bind_value(nb::module_& module) {
+  nb::class_<GraphValue> value(module, "Value", "An input, a host scalar or an op's result.");
+  value.def_ro("graph", &GraphValue::graph)
+      .def_prop_ro("dtype", [](const GraphValue& self) { return self.value.dtype(); })
+      .def_prop_ro("shape", [](const GraphValue& self) { return to_python(self.value.shape()); })
+      .def_prop_ro("rank", [](const GraphValue& self) { return self.value.rank(); })
+      .def_prop_rw(
+          "name", [](const GraphValue& self) { return self.value.name(); },
+          [](const GraphValue& self, const std::string& name) { self.value.set_name(name); })
+      .def(
+          "__getitem__",
+          [](nb::handle self, nb::handle key) {
+            return nb::module_::import_("braze._indexing").attr("index")(self, key);
+          },
+          "key"_a.none())
+      .def("__bool__",
+           [](const GraphValue&) -> bool {
+             throw Error("a value is neither true nor false until the graph runs: use where");
+           })
+      .def("__repr__", [](const GraphValue& self) {
+        return "<braze.Value " + describe(self.value.dtype(), self.value.shape()) + ">";
+      });
+  // Indexing never ends by itself, and NumPy's scalars must leave their operators to ours.
+  value.attr("__iter__") = nb::none();
+  value.attr("__array_ufunc__") = nb::none();
+
+  const auto binary = [&](const std::string& name, const char* op, bool reflected,
+                          const char* mode = nullptr) {
+    value.def(name.c_str(), [=](nb::handle self, nb::handle other) {
+      const nb::handle a = reflected ? other : self;
+      const nb::handle b = reflected ? self : other;
+      return apply({}, op, mode ? nb::make_tuple(a, b, mode) : nb::make_tuple(a, b));
+    });
+  };
+  using Names = std::initializer_list<std::pair<const char*, const char*>>;
+  for (const bool reflected : {false, true}) {
+    const std::string prefix = reflected ? "__r" : "__";
+    for (const auto& [name, op] : Names{{"add", "add"},
+                                        {"sub", "sub"},
+                                        {"mul", "mul"},
+                                        {"truediv", "div"},
+                                        {"mod", "remainder"},
+                                        {"pow", "pow"},
+                                        {"and", "bitwise_and"},
+                                        {"or", "bitwise_or"},
+                                        {"xor", "bitwise_xor"},
+                                        {"lshift", "shift_left"},
+                                        {"rshift", "shift_right"}}) {
+      binary(prefix + name + "__", op, reflected);
+    }
+    binary(prefix + "floordiv__", "div", reflected, "floor");
+  }
+  for (const char* op : {"eq", "ne", "lt", "le", "gt", "ge"}) {
+    binary("__" + std::string(op) + "__", op, false);
+  }
+  for (const auto& [name, op] :
+       Names{{"__neg__", "neg"}, {"__abs__", "abs"}, {"__invert__", "bitwise_not"}}) {
+    value.def(name, [op = op](nb::handle self) { return apply({}, op, nb::make_tuple(self)); });
+  }
+}
+
+template <typename Info>
+nb::class_<Info> bind_declaration(nb::module_& module, const char* name) {
+  return nb::class_<Info>(module, name)
+      .def_ro("name", &Info::name)
+      .def_ro("dtype", &Info::dtype)
+      .def_prop_ro("shape", [](const Info& self) { return to_python(self.shape); });
+}
+
+void bind_graph_class(nb::module_& module) {
+  bind_declaration<InputInfo>(module, "InputInfo");
+  bind_declaration<OutputInfo>(module, "OutputInfo")
+      .def_prop_ro("into", [](const OutputInfo& self) {
+        return self.into < 0 ? std::nullopt : std::optional(self.into);
+      });
+  nb::class_<Graph>(module, "Graph", "Inputs, ops and outputs, at any sizes.")
+      .def(nb::init<>())
+      .def_static("parse", &Graph::parse, "text"_a, "file_name"_a = "<text>")
+      .def_static(
+          "load", [](const std::filesystem::path& path) { return Graph::load(path); }, "path"_a)
+      .def(
+          "input",
+          [](Graph& self, const std::string& name, DType dtype, const Sizes& shape) {
+            return GraphValue{self.input(name, dtype, shape), nb::find(self)};
+          },
+          "name"_a, "dtype"_a, "shape"_a)
+      .def(
+          "scalar",
+          [](Graph& self, const std::string& name, DType dtype) {
+            return GraphValue{self.scalar(name, dtype), nb::find(self)};
+          },
+          "name"_a, "dtype"_a)
+      .def("size", &Graph::size, "name"_a)
+      .def(
+          "output",
+          [](Graph& self, const std::string& name, const GraphValue& value,
+             const GraphValue* into) {
+            into ? self.output(name, value.value, into->value) : self.output(name, value.value);
+          },
+          "name"_a, "value"_a, "into"_a = nb::none())
+      .def("apply",
+           [](Graph& self, std::string_view op, const nb::args& args, const nb::kwargs& kwargs) {
+             return apply(nb::find(self), op, args, kwargs);
+           })
+      .def_prop_ro("inputs", &Graph::inputs)
+      .def_prop_ro("scalars", &Graph::scalars)
+      .def_prop_ro("outputs", &Graph::outputs)
+      .def_prop_ro("declared_sizes", &Graph::declared_sizes)
+      .def("__eq__", &Graph::operator==, nb::is_operator())
+      .def("__str__", &Graph::to_string)
+      .def("__getstate__", &Graph::to_string)
+      .def("__setstate__",
+           [](Graph& self, std::string_view text) { new (&self) Graph(Graph::parse(text)); })
+      .attr("__hash__") = nb::none();
+}
+
+}  // namespace
+
+Literal literal_of(nb::handle number) {
+  PyObject* object = number.ptr();
+  if (PyBool_Check(object)) return object == Py_True;
+  if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
+  if (PyLong_Check(object)) {
+    if (int64_t value = 0; nb::try_cast(number, value)) return value;
+    if (uint64_t value = 0; nb::try_cast(number, value)) return value;
+    throw Error("an integer does not fit 64 bits");
+  }
+  if (framework_of(number)) {
+    throw Error("expected a number or a value of the graph, got an array (" + type_name_of(number) +
+                "): make it an input");
+  }
+  const nb::object item = nb::hasattr(number, "item") ? number.attr("item")() : nb::none();
+  if (PyFloat_Check(item.ptr()) || PyLong_Check(item.ptr())) return literal_of(item);
+  throw Error("expected a number, got " + type_name_of(number));
+}
+
+void bind_graph(nb::module_& module) {
+  nb::enum_<DType> dtypes(module, "DType");
+  for (int i = 0; i <= static_cast<int>(f64); ++i) {
+    const auto dtype = static_cast<DType>(i);
+    dtypes.value(dtype == boolean ? "boolean" : std::string(name_of(dtype)).c_str(), dtype);
+  }
+  bind_size(module);
+  bind_value(module);
+  bind_graph_class(module);
+  module.def("apply_op", [](std::string_view op, const nb::args& args, const nb::kwargs& kwargs) {
+    return apply({}, op, args, kwargs);
+  });
+  module.def("supports", &supports, "op"_a, "operands"_a);
+  module.def("op_signatures", [] {
+    nb::dict ops;
+    for (const auto& [op, parameters] : op_signatures()) {
+      nb::dict defaults;
+      for (const auto& [name, kind, fallback] : parameters) {
+        defaults[nb::cast(name)] = fallback ? to_python(*fallback) : nb::object(nb::ellipsis());
+      }
+      ops[nb::cast(op)] = defaults;
+    }
+    return ops;
+  });
+}
+
+}  // namespace braze::python

@@ -1,0 +1,34 @@
+// The parts of the extension module, and the conversions that they share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <string_view>
+
+#include "braze/graph.h"
+#include "braze/tensor.h"
+
+namespace braze::python {
+
+namespace nb = nanobind;
+
+// A value that knows its graph, so that a traced function can make sources in it.
+struct GraphValue {
+  Value value;
+  nb::object graph;
+};
+
+// A Python or NumPy number. Throws Error for anything else, or for an integer past 64 bits.
+Literal literal_of(nb::handle number);
+
+// "cpu", "cuda" or "cuda:1".
+Device parse_device(std::string_view name);
+
+inline std::string type_name_of(nb::handle object) { return nb::inst_name(object).c_str(); }
+
+void bind_arrays(nb::module_& module);
+void bind_graph(nb::module_& module);
+void bind_calls(nb::module_& module);
+
+}  // namespace braze::python

@@ -1,0 +1,35 @@
+"""Braze fuses memory-bound tensor ops into a few kernels, for the CPU and for NVIDIA GPUs."""
+
+from braze._core import Array as Array
+from braze._core import CompiledGraph as CompiledGraph
+from braze._core import Counters as Counters
+from braze._core import DType as DType
+from braze._core import Error as Error
+from braze._core import Graph as Graph
+from braze._core import IndexError as IndexError
+from braze._core import InputInfo as InputInfo
+from braze._core import InternalError as InternalError
+from braze._core import OutputInfo as OutputInfo
+from braze._core import Size as Size
+from braze._core import Value as Value
+from braze._core import __version__ as __version__
+from braze._core import cache_directory as cache_directory
+from braze._core import check_errors as check_errors
+from braze._core import clear_memory_caches as clear_memory_caches
+from braze._core import compile as compile
+from braze._core import counters as counters
+from braze._core import device_name as device_name
+from braze._core import is_available as is_available
+from braze._core import run_reference as run_reference
+from braze._core import set_cache_directory as set_cache_directory
+from braze._core import supports as supports
+from braze._core import synchronize as synchronize
+from braze._core import target_names as target_names
+from braze._jit import Jitted as Jitted
+from braze._jit import jit as jit
+from braze.ops import *
+
+boolean = DType.boolean
+i8, i16, i32, i64 = DType.i8, DType.i16, DType.i32, DType.i64
+u8, u16, u32, u64 = DType.u8, DType.u16, DType.u32, DType.u64
+f16, bf16, f32, f64 = DType.f16, DType.bf16, DType.f32, DType.f64

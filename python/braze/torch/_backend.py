@@ -1,0 +1,77 @@
+"""The entry point that Dynamo calls, and `explain`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.utils._pytree import tree_leaves
+
+from braze import Error
+from braze.torch._alignment import align_parameters
+from braze.torch._decompositions import decompositions
+from braze.torch._report import Report
+from braze.torch._rewrite import rewrite
+
+
+class Backend:
+    """A `torch.compile` backend with a report of its own.
+
+    With `fallback=False`, an op that Braze cannot take is an error. Matrix products and views
+    always stay with PyTorch.
+    """
+
+    def __init__(self, *, fallback: bool = True) -> None:
+        self.__name__ = "braze"
+        self.fallback = fallback
+        self.report = Report()
+
+    def __call__(
+        self,
+        module: fx.GraphModule,
+        example_inputs: Sequence[Any],
+        options: Mapping[str, Any] | None = None,
+        mode: str | None = None,
+    ) -> Any:
+        settings = {"fallback": self.fallback, **(options or {})}
+        if mode is not None or len(settings) > 1:
+            raise Error("the braze backend has no modes, and its only option is 'fallback'")
+        align_parameters(example_inputs)
+        compiler = partial(rewrite, report=self.report, fallback=settings["fallback"])
+        return aot_autograd(
+            fw_compiler=partial(compiler, backward=False),
+            bw_compiler=partial(compiler, backward=True),
+            decompositions=decompositions(),
+            partition_fn=min_cut_rematerialization_partition,
+            keep_inference_input_mutations=True,
+        )(module, example_inputs)
+
+
+backend = Backend()
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
+    """Compiles and calls `function`, and reports what was fused and what fell back.
+
+    Where a result needs a gradient, the backward pass runs too. No `.grad` changes.
+    """
+    own = Backend()
+    result = torch.compile(function, backend=own)(*args, **kwargs)
+    roots = [each for each in tree_leaves(result) if getattr(each, "grad_fn", None)]
+    if roots:
+        torch.autograd.grad(roots, _leaves_of(roots), [torch.ones_like(each) for each in roots])
+    return own.report
+
+
+def _leaves_of(roots: list[torch.Tensor]) -> list[torch.Tensor]:
+    pending = [root.grad_fn for root in roots]
+    seen = set()
+    while pending:
+        step = pending.pop()
+        if step is not None and step not in seen:
+            seen.add(step)
+            pending += [following for following, _ in step.next_functions]
+    return [step.variable for step in seen if hasattr(step, "variable")]

@@ -1,0 +1,222 @@
+"""Turns an ATen graph into one that calls Braze for its regions and PyTorch for the rest."""
+
+import operator
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._C._dynamo.guards import _empty_strided_cpu, _reinterpret_tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+
+import braze
+from braze.torch._alignment import is_misaligned, run_on_copies
+from braze.torch._builder import Builder, example_of, first_tensor
+from braze.torch._partition import MATRIX_PRODUCTS, Kind, Partition, returns_alias
+from braze.torch._report import Fallback, Region, Report
+from braze.torch._symbols import Symbols, expr_of
+
+aten = torch.ops.aten
+# Equal regions share their plans, for as long as a compiled function uses them.
+_launchers: weakref.WeakValueDictionary[int, Callable[..., None]] = weakref.WeakValueDictionary()
+
+
+def rewrite(
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    report: Report,
+    fallback: bool,
+    backward: bool,
+) -> Callable[[list[Any]], Any]:
+    graph = _Rewriter(module, report, backward).run(fallback)
+    # The arguments come as one list, which the call empties so that each dies at its last use.
+    graph.set_codegen(fx.graph._BoxedCodeGen())
+    forward = fx.GraphModule(module, graph).forward
+
+    def call(args: list[Any]) -> Any:
+        return forward(args)
+
+    call._boxed_call = True  # type: ignore[attr-defined]
+    return call
+
+
+def _launcher(graph: braze.Graph, region: Region) -> Callable[..., None]:
+    if launch := _launchers.get(id(region)):
+        return launch
+    compiled = braze.compile(graph)
+
+    def braze_region(inputs: Any, outputs: Any, scalars: Any, sizes: Any) -> None:
+        launched = None if region.kernels else region.kernels
+        try:
+            compiled.run(inputs, outputs, scalars, sizes, launched)
+        except braze.Error:
+            if not any(map(is_misaligned, inputs)):
+                raise
+            run_on_copies(compiled, inputs, outputs, scalars, sizes, launched)
+
+    _launchers[id(region)] = braze_region
+    return braze_region
+
+
+def _check_divisors(any_is_zero: torch.Tensor) -> None:
+    if any_is_zero:
+        raise RuntimeError("ZeroDivisionError")  # PyTorch's own type and words.
+
+
+def _with_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> torch.Tensor:
+    """PyTorch's kernels do not always give the layout that tracing foretold."""
+    if tensor.stride() == strides or all(
+        extent == 1 or actual == expected
+        for extent, actual, expected in zip(tensor.shape, tensor.stride(), strides, strict=True)
+    ):
+        return tensor
+    return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+
+
+def _same(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    return bool(statically_known_true(sym_eq(tuple(a), tuple(b))))
+
+
+class _Rewriter:
+    def __init__(self, module: fx.GraphModule, report: Report, backward: bool) -> None:
+        self._report = report
+        self._backward = backward
+        self._graph = fx.Graph()
+        self._symbols = Symbols(self._graph)
+        self._nodes: dict[fx.Node, Any] = {}  # From the old graph to the new.
+        self._laid_out: dict[fx.Node, fx.Node] = {}  # Likewise, with the traced strides for sure.
+        self._done: set[fx.Node] = set()
+        for node in module.graph.find_nodes(op="get_attr"):
+            node.meta.setdefault("val", operator.attrgetter(node.target)(module))
+        for node in module.graph.find_nodes(op="placeholder"):
+            self._add_call(node)
+        self._partition = Partition(module.graph, self._symbols.sizes)
+
+    def run(self, fallback: bool) -> fx.Graph:
+        for step in self._partition.steps():
+            if isinstance(step, list):
+                self._add_region(step)
+            elif step not in self._done:
+                if reason := self._partition.reasons.get(step):
+                    if not fallback:
+                        raise braze.Error(f"{step.target} would fall back: {reason}")
+                    self._report.fallbacks[Fallback(str(step.target), reason)] += 1
+                self._report.matrix_products += step.target in MATRIX_PRODUCTS
+                self._add_call(step)
+        self._report.views += sum(
+            kind == Kind.VIEW and node.target is not operator.getitem
+            for node, kind in self._partition.kinds.items()
+        )
+        return self._graph
+
+    def _add_call(self, node: fx.Node) -> None:
+        self._nodes[node] = added = self._graph.node_copy(node, self._node)
+        self._done.add(node)
+        self._symbols.learn(added, example_of(node))
+        if node.target in MATRIX_PRODUCTS:
+            added.target = getattr(torch, node.target._opname)  # A shorter way to the same op.
+        if node.target in MATRIX_PRODUCTS or (node.op == "placeholder" and not self._backward):
+            self._laid_out[node] = added
+
+    def _node(self, node: fx.Node) -> Any:
+        """The new graph's counterpart. Views and sizes are added when first needed."""
+        if node not in self._nodes:
+            kind, example = self._partition.kinds[node], example_of(node)
+            assert kind in (Kind.VIEW, Kind.SIZE), f"{node} is used before it is computed"
+            made = self._view(node) if kind == Kind.VIEW else self._symbols.argument(example)
+            self._nodes[node] = made
+        return self._nodes[node]
+
+    def _view(self, node: fx.Node) -> fx.Node:
+        base = self._partition.bases[node]
+        view, whole = example_of(node), example_of(base)
+        if base not in self._laid_out:
+            self._laid_out[base] = self._graph.call_function(
+                _with_strides, (self._nodes[base], self._symbols.arguments(whole.stride()))
+            )
+        offset = expr_of(view.storage_offset()) - expr_of(whole.storage_offset())
+        args = (self._laid_out[base], *self._layout(view), self._symbols.argument(offset))
+        return self._graph.call_function(_reinterpret_tensor, args)
+
+    def _layout(self, tensor: torch.Tensor) -> tuple[Any, Any]:
+        return self._symbols.arguments(tensor.shape), self._symbols.arguments(tensor.stride())
+
+    def _allocate(self, layout: tuple[Any, Any], dtype: torch.dtype, device: Any) -> fx.Node:
+        if device.type == "cpu":
+            return self._graph.call_function(_empty_strided_cpu, (*layout, dtype))
+        options = {"dtype": dtype, "device": device}
+        return self._graph.call_function(torch.empty_strided, layout, options)
+
+    def _add_region(self, members: list[fx.Node]) -> None:
+        inside, partition = set(members), self._partition
+        self._done |= inside
+        device = first_tensor(members[0]).device
+        builder = Builder(device, lambda n: partition.bases[n] in inside, self._symbols.sizes)
+        outputs: list[fx.Node | None] = []
+        results = {}
+        for member in members:
+            value = builder.value(member)
+            if inside.issuperset(partition.readers(member)):
+                continue
+            name, example = f"out{len(outputs)}", example_of(member)
+            if write := self._final_write(member):
+                target = write.args[0]
+                builder.graph.output(name, value, builder.value(target))
+                outputs.append(None)
+                results[member] = results[write] = self._nodes[target]
+                self._done.add(write)
+            else:
+                builder.graph.output(name, value)
+                results[member] = self._allocate(self._layout(example), example.dtype, device)
+                outputs.append(results[member])
+        flags = [self._allocate(((), ()), torch.bool, device) for _ in builder.zero_divisors]
+        for position, flag in enumerate(builder.zero_divisors):
+            builder.graph.output(f"zero_divisor{position}", flag)
+        if not outputs:
+            return
+        self._launch(members, builder, [*outputs, *flags])
+        for flag in flags:
+            self._graph.call_function(_check_divisors, (flag,))
+        self._nodes.update(results)
+        self._laid_out.update(results)
+
+    def _launch(self, members: list[fx.Node], builder: Builder, outputs: list[Any]) -> None:
+        ops = [each.target._opname for each in members if each.target is not operator.getitem]
+        text = str(builder.graph)
+        region = next((r for r in self._report.regions if (r.graph, r.ops) == (text, ops)), None)
+        if region is None:
+            region = Region(ops, text)
+            self._report.regions.append(region)
+        region.uses += 1
+        inputs = tuple(map(self._node, builder.inputs))
+        scalars = {
+            name: self._graph.call_method("item", (self._node(source),))
+            if isinstance(source, fx.Node)
+            else self._symbols.argument(source)
+            for name, source in builder.scalars.items()
+        }
+        sizes = {name: self._symbols.argument(expr) for name, expr in builder.sizes.items()}
+        args = (inputs, tuple(outputs), scalars or None, sizes or None)
+        self._graph.call_function(_launcher(builder.graph, region), args)
+
+    def _final_write(self, member: fx.Node) -> fx.Node | None:
+        """The copy of `member` to an input, if the region can store it there at once."""
+        partition = self._partition
+        write = next((u for u in member.users if u.target is aten.copy_.default), None)
+        if write is None or write.args[1] is not member or write.args[0].op != "placeholder":
+            return None
+        value, target = example_of(member), example_of(write.args[0])
+        if (value.dtype, value.device) != (target.dtype, target.device) or target.is_neg():
+            return None
+
+        def escapes(reader: fx.Node) -> bool:
+            return partition.kinds[reader] == Kind.CALL and returns_alias(reader)
+
+        old = [each for each in partition.readers(write.args[0]) if each is not write]
+        new = [each for each in partition.readers(member) if each is not write]
+        if any(map(escapes, old + new)) or not self._done.issuperset(old):
+            return None
+        in_layout = self._done.issuperset(new) or _same(value.stride(), target.stride())
+        return write if in_layout and _same(value.shape, target.shape) else None

@@ -1,0 +1,49 @@
+"""Checks an installed package. `./dev wheel` runs this in each clean environment."""
+
+import sys
+from pathlib import Path
+
+import braze
+
+PACKAGE = Path(braze.__file__).resolve().parent
+
+
+def loaded(*names):
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    files = {Path(line.split(maxsplit=5)[-1]) for line in lines}
+    return {file for file in files if file.name.startswith(names)}
+
+
+def alone():
+    ramp = braze.compile(braze.Graph.parse("output y = exp(iota([100], 0, f32) / 100)"))()
+    assert braze.jit(braze.sum)(ramp).shape == ()
+    assert PACKAGE.is_relative_to(Path(sys.prefix).resolve())
+    assert all((PACKAGE / name).exists() for name in ("py.typed", "ops.pyi", "_core.pyi"))
+    assert not loaded("libLLVM")
+    for library in loaded("libbraze", "libfmt", "libspdlog", "libxxhash"):
+        assert library.is_relative_to(PACKAGE), library
+
+
+def nvrtc():
+    graph = braze.Graph.parse("input x: f32[64]\noutput y = x + 1")
+    assert ".entry" in braze.compile(graph).dump("ptx")
+    assert [file.is_relative_to(PACKAGE.parent) for file in loaded("libnvrtc.")] == [True]
+
+
+def frameworks():
+    """JAX and Triton each bring an LLVM of their own."""
+    import jax
+    import torch
+    import triton
+
+    triton._C.libtriton.llvm.init_targets()
+    x = jax.jit(jax.numpy.exp)(jax.numpy.zeros(1000))
+    assert braze.jit(braze.sum)(x) == 1000
+    y = torch.randn(512, 512)
+    torch.testing.assert_close(torch.compile(torch.tanh, backend="braze")(y), y.tanh())
+    assert jax.jit(jax.numpy.sum)(x) == 1000
+    assert len(loaded("libgomp")) == 1
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1] if sys.argv[1:] else "alone"]()

@@ -1,0 +1,281 @@
+"""torch.compile's backend, on small functions."""
+
+import pytest
+import torch
+import torch.nn.functional as functional
+from torch.testing import assert_close
+
+import braze
+import braze.torch
+from braze.torch import Backend, Fallback, _builder
+
+
+def strictly(function, **options):
+    return torch.compile(function, backend=Backend(fallback=False), fullgraph=True, **options)
+
+
+def check(function, *args, **tolerance):
+    """Compares results, their strides and the arguments afterwards with eager mode's."""
+    backend = Backend(fallback=False)
+    copies = [each.clone() if torch.is_tensor(each) else each for each in args]
+    expected = function(*copies)
+    actual = torch.compile(function, backend=backend, fullgraph=True)(*args)
+    assert_close(actual, expected, check_stride=True, equal_nan=True, **tolerance)
+    assert_close(list(args), copies, equal_nan=True, **tolerance)
+    return backend.report
+
+
+def test_the_backend_is_registered_by_name(device):
+    x, before = torch.randn(4, 8, device=device), braze.torch.backend.report.fused_ops
+    assert_close(
+        torch.compile(lambda x: (x / 2).softmax(0), backend="braze")(x), (x / 2).softmax(0)
+    )
+    assert braze.torch.backend.report.fused_ops == before + 2
+
+
+def test_explain_gives_regions_kernels_and_fallbacks(device):
+    weight = torch.randn(8, 8, device=device, requires_grad=True)
+    x = torch.randn(4, 8, device=device)
+    with torch.no_grad():
+        report = braze.torch.explain(lambda x: (x @ weight.T + 1).relu().cumsum(0).sin(), x)
+    assert [region.ops for region in report.regions] == [["add", "relu"], ["sin"]]
+    assert [len(region.kernels) for region in report.regions] == [1, 1]
+    assert report.fallbacks == {Fallback("aten.cumsum.default", "Braze has no such op"): 1}
+    assert (report.matrix_products, report.views, report.coverage) == (1, 1, 0.75)
+    assert "fallback aten.cumsum.default (x1): Braze has no such op" in str(report)
+
+    report = braze.torch.explain(lambda x: (x @ weight).sin(), x)
+    assert "cos" in report.regions[-1].ops and report.regions[-1].kernels
+    assert weight.grad is None
+
+
+def test_fallback_can_be_forbidden_and_options_are_checked():
+    x = torch.ones(3)
+    with pytest.raises(Exception, match=r"cumsum\.default would fall back: Braze has no such op"):
+        torch.compile(lambda x: x.cumsum(0), backend="braze", options={"fallback": False})(x)
+    with pytest.raises(Exception, match="its only option is 'fallback'"):
+        torch.compile(lambda x: x + 1, backend="braze", options={"fast": True})(x)
+
+
+def test_a_compiler_error_is_not_a_fallback(monkeypatch):
+    monkeypatch.setitem(
+        _builder.LOWERINGS, torch.ops.aten.sin.default, lambda b, x: braze.sum(x, axes=7)
+    )
+    with pytest.raises(Exception, match="sum: axis 7 is out of range"):
+        torch.compile(torch.sin, backend=Backend())(torch.ones(3))
+
+
+def test_what_braze_cannot_hold_falls_back_with_its_reason(device):
+    def function(x, z, deep):
+        return (z * z).real + x, deep + 1, (x[x > 0] * 2).sum(), x + torch.rand_like(x)
+
+    args = [torch.randn(4), torch.randn(4, dtype=torch.cfloat), torch.ones([2] * 9)]
+    args, backend = [each.to(device) for each in args], Backend()
+    with torch.random.fork_rng():
+        expected = function(*args)
+    assert_close(torch.compile(function, backend=backend, fullgraph=True)(*args), expected)
+    assert {each.reason for each in backend.report.fallbacks} == {
+        "Braze has no torch.complex64",
+        "a rank is above 8",
+        "a shape depends on data",
+        "it may draw from PyTorch's random generator",
+    }
+
+
+def test_dynamic_shapes_compile_once(device):
+    def function(x, table, offset):
+        rows, columns = x.shape
+        y = (x + table[:rows, :columns]).softmax(-1) * rows + offset
+        joined = torch.cat([y[:, columns // 2 :], y[1:].sum(0, keepdim=True).expand(rows, -1)], 1)
+        return joined.reshape(-1) + torch.arange(joined.numel(), device=x.device), y.T[-1] / columns
+
+    backend, table = Backend(fallback=False), torch.randn(40, 41, device=device)
+    compiled = torch.compile(function, backend=backend, dynamic=True, fullgraph=True)
+    for rows, columns, offset in [(5, 8, 3), (7, 13, -4), (33, 20, 9)]:
+        x = torch.randn(rows, columns, device=device)
+        assert_close(compiled(x, table, offset), function(x, table, offset))
+    assert [region.uses for region in backend.report.regions] == [1]
+
+
+def test_dynamic_shapes_and_floats_in_training(device):
+    def function(x, weight, scale):
+        return (functional.layer_norm(x, x.shape[-1:], weight)[:, 1:] * scale).flatten().square()
+
+    compiled = strictly(function, dynamic=True)
+    for rows, columns, scale in [(3, 8, 0.5), (5, 11, 1.5)]:
+        x = torch.randn(rows, columns, device=device, requires_grad=True)
+        weight = torch.randn(columns, device=device, requires_grad=True)
+        actual, expected = (
+            torch.autograd.grad(f(x, weight, scale).mean(), [x, weight])
+            for f in (compiled, function)
+        )
+        assert_close(actual, expected)
+
+
+def test_outputs_have_eager_modes_strides(device):
+    image = torch.randn(2, 3, 4, 5, device=device).contiguous(memory_format=torch.channels_last)
+    check(lambda x: (x.relu(), x.permute(3, 0, 2, 1) + 1, (x * 2).contiguous(), x.sum(1)), image)
+
+
+def test_views_stay_views_and_cost_no_kernel(device):
+    x = torch.randn(4, 6, device=device)
+    report = check(lambda x: (x.T[1:], x.split(2)[1].view(-1)), x)
+    assert report.regions == []
+    row, whole = strictly(lambda x: ((y := x + 1)[2], y))(x)
+    whole.zero_()
+    assert row.count_nonzero() == 0
+    assert strictly(lambda x: x[1:, 2])(x[1:]).data_ptr() == x[2:, 2].data_ptr()
+
+
+def swap(a, b):
+    old = a.clone()
+    a.copy_(b)
+    b.copy_(old)
+
+
+MUTATIONS = {
+    "whole": lambda a, b: a.mul_(2).add_(b).sum(),
+    "window": lambda a, b: a[1:3].copy_(b[:2] + 1).sum() + a @ b,
+    "shifted": lambda a, b: a[1:].copy_(a[:-1].clone()).sum(),
+    "transposed": lambda a, b: a.copy_(a.T + b).sum(),
+    "rows": lambda a, b: a.index_copy_(0, torch.arange(2, device=a.device) * 2, b[:2]) @ b,
+    "swap": swap,
+}
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_inputs_are_mutated_by_the_kernels_themselves(name, device):
+    a, b = torch.randn(2, 4, 4, device=device)
+    check(MUTATIONS[name], a.clone(), b.clone())
+
+
+def test_a_mutation_waits_for_later_readers_of_the_old_value(device):
+    def function(a, b):
+        old = a.clone()
+        return (a.add_(1) @ b) * old, a.mul_(2)
+
+    a, b = torch.randn(2, 4, 4, device=device)
+    copy = a.clone()
+    assert_close(torch.compile(function, backend=Backend())(a, b), function(copy, b))
+    assert_close(a, copy)
+
+
+def test_overlapping_arguments_see_each_others_writes(device):
+    def function(a, b):
+        a.add_(1)
+        return b * 2
+
+    x, y = torch.zeros(2, 6, device=device)
+    x, y = x.clone(), y.clone()
+    assert_close(torch.compile(function, backend=Backend())(x[:4], x[2:]), function(y[:4], y[2:]))
+    assert_close(x, y)
+
+
+def test_training_under_autocast(device):
+    layers = (
+        torch.nn.Linear(16, 16),
+        torch.nn.GELU(),
+        torch.nn.LayerNorm(16),
+        torch.nn.Linear(16, 4),
+    )
+    model = torch.nn.Sequential(*layers).to(device)
+    x, results = torch.randn(8, 16, device=device), []
+    for function in (strictly(model), model):
+        with torch.autocast(device, torch.bfloat16):
+            y = function(x)
+        results.append(
+            (y, torch.autograd.grad(y.float().square().mean(), list(model.parameters())))
+        )
+    assert results[0][0].dtype == torch.bfloat16
+    assert_close(*results, rtol=2**-6, atol=2**-8)
+
+
+def test_convolutions_stay_with_pytorch_and_batch_norm_keeps_its_statistics(device):
+    def make():
+        torch.manual_seed(1)
+        layers = torch.nn.Conv2d(3, 4, 3), torch.nn.BatchNorm2d(4), torch.nn.ReLU()
+        return torch.nn.Sequential(*layers).to(device, torch.float64)
+
+    x = torch.randn(2, 3, 6, 6, device=device, dtype=torch.float64)
+    ours, theirs = make(), make()
+    torch.compile(ours, backend=Backend())(x).square().sum().backward()
+    theirs(x).square().sum().backward()
+    assert_close(ours.state_dict(), theirs.state_dict())
+    assert_close([p.grad for p in ours.parameters()], [p.grad for p in theirs.parameters()])
+
+
+def test_promotion_and_conversion_are_pytorchs(device):
+    def function(small, half, wide):
+        return (
+            small + 300,
+            small < 257,
+            half * wide,
+            small * 0.5,
+            (half * 9).to(torch.uint8),
+            half + 0.3,
+        )
+
+    small = torch.tensor([0, 1, 255], dtype=torch.uint8, device=device)
+    half = torch.tensor([-1.5, 0.7, 3], dtype=torch.bfloat16, device=device)
+    check(function, small, half, torch.tensor(1.001, dtype=torch.float64), rtol=0, atol=0)
+
+
+def test_integer_division_by_zero_raises_on_the_cpu():
+    divide, x = strictly(lambda a, b: a // b + a % b), torch.tensor([7, -7])
+    assert divide(x, torch.tensor([2, 2])).tolist() == [4, -3]
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        divide(x, torch.tensor([2, 0]))
+
+
+BAD_INDICES = {
+    "embedding": lambda x, i: functional.embedding(i, x),
+    "gather": lambda x, i: x.gather(0, i[None]),
+    "scatter": lambda x, i: x.scatter(0, i[None], 1.0),
+    "second axis": lambda x, i: x[i + 1, i + 4],
+}
+
+
+@pytest.mark.parametrize("name", BAD_INDICES)
+def test_an_index_that_pytorch_rejects_is_an_error(name, device):
+    with pytest.raises(IndexError):
+        strictly(BAD_INDICES[name])(
+            torch.ones(3, 3, device=device), -torch.ones(1, device=device).long()
+        )
+        braze.synchronize(device)
+
+
+def test_tensors_at_odd_addresses_as_in_a_mapped_file():
+    def misaligned():
+        return torch.frombuffer(bytearray(33), dtype=torch.float32, offset=1).fill_(2)
+
+    x, weight = misaligned(), torch.nn.Parameter(misaligned())
+    with torch.no_grad():
+        assert strictly(lambda x: x.mul_(weight).sum())(x) == 32
+    assert x.tolist() == [4] * 8
+    assert (x.data_ptr() % 4, weight.data_ptr() % 4) == (1, 0)
+
+
+def test_constants_and_control_flow(device):
+    def function(x):
+        y = x + torch.tensor([1.0, 2.0], device=x.device)
+        return torch.cond(y.sum() > 0, torch.sin, torch.cos, [y]) * 2
+
+    x = torch.ones(2, device=device)
+    assert_close(torch.compile(function, backend=Backend(), fullgraph=True)(x), function(x))
+
+
+def test_calls_follow_the_current_stream_and_allocator(device):
+    """On a GPU a capture fails, or replays nothing, unless both are PyTorch's."""
+
+    def function(x):
+        return x - x.sum()
+
+    x = torch.ones(1 << 20, device=device)
+    for compiled in (strictly(function), braze.jit(lambda x: x - braze.sum(x))):
+        y = compiled(x)
+        if device == "cuda":
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                y = compiled(x)
+            x.mul_(2)
+            graph.replay()
+        assert_close(y, function(x))

@@ -1,0 +1,115 @@
+"""Hugging Face models through the backend, beside eager mode.
+
+Small random configurations always run, and distilgpt2 wherever it can be loaded. `--full` adds the
+three real models.
+"""
+
+import copy
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from torch.testing import assert_close
+
+from braze.torch import Backend
+
+SIZES = {"vocab_size": 211, "hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+RANDOM = {
+    "gpt2": {"bos_token_id": 1, "eos_token_id": 1},
+    "bert": {"intermediate_size": 80},
+    "llama": {"intermediate_size": 80, "num_key_value_heads": 2},
+}
+REAL = [
+    "openai-community/gpt2",
+    "google-bert/bert-base-uncased",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+]
+PROMPTS = ["The capital of France is a city that lies on the river", "Water boils at a"]
+
+
+def pytest_generate_tests(metafunc):
+    names = REAL if metafunc.config.getoption("full") else [*RANDOM, "distilbert/distilgpt2"]
+    if "decoder" in metafunc.fixturenames:
+        metafunc.parametrize("decoder", [name for name in names if not is_encoder(name)])
+    else:
+        metafunc.parametrize("name", names)
+
+
+def is_encoder(name):
+    return Path(name).name.startswith("bert")
+
+
+def load(name, device):
+    """A model in f32 without dropout, and a padded batch for it."""
+    auto = (
+        transformers.AutoModelForMaskedLM if is_encoder(name) else transformers.AutoModelForCausalLM
+    )
+    options = {"attn_implementation": "eager", "dtype": torch.float32}
+    if name in RANDOM:
+        config = transformers.AutoConfig.for_model(
+            name, **SIZES, **RANDOM[name], initializer_range=0.2
+        )
+        model = auto.from_config(config, **options)
+        batch = {
+            "input_ids": torch.randint(3, 211, (2, 11)),
+            "attention_mask": torch.ones(2, 11).long(),
+        }
+        batch["attention_mask"][1, :3] = 0
+    else:
+        try:
+            model = auto.from_pretrained(name, **options)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+        except OSError:
+            if name in REAL:
+                raise
+            pytest.skip(f"{name} cannot be loaded offline")
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        batch = tokenizer(PROMPTS, padding=True, return_tensors="pt")
+    return model.to(device).eval(), {key: value.to(device) for key, value in batch.items()}
+
+
+def assert_matches(actual, expected, scale):
+    """Rounding errors grow with a tensor's largest elements, whatever the size of each one."""
+    assert_close(actual, expected, rtol=1e-4, atol=1e-4 * scale)
+
+
+def assert_mostly_fused(report):
+    print(str(report).splitlines()[0], dict(report.fallbacks))
+    assert report.fused_ops > 0 and report.coverage >= 0.95, str(report)
+
+
+@torch.no_grad()
+def test_logits_match(name, device):
+    (model, batch), backend = load(name, device), Backend()
+    expected = model(**batch).logits
+    actual = torch.compile(model, backend=backend, fullgraph=True)(**batch).logits
+    assert_matches(actual, expected, expected.std().item())
+    assert_mostly_fused(backend.report)
+
+
+def test_greedy_generation_gives_the_same_tokens(decoder, device):
+    (model, batch), backend = load(decoder, device), Backend()
+    options = {"do_sample": False, "min_new_tokens": 16, "max_new_tokens": 16, "pad_token_id": 0}
+    expected = model.generate(**batch, **options)
+    model.forward = torch.compile(model.forward, backend=backend, fullgraph=True)
+    assert torch.equal(model.generate(**batch, **options), expected)
+    assert_mostly_fused(backend.report)
+
+
+def test_a_training_step_gives_the_same_gradients(name, device):
+    (model, batch), backend = load(name, device), Backend()
+    batch["labels"] = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
+    if not is_encoder(name):
+        batch["use_cache"] = False
+    twin = copy.deepcopy(model)
+    expected = twin(**batch).loss
+    actual = torch.compile(model, backend=backend)(**batch).loss
+    expected.backward()
+    actual.backward()
+    assert_close(actual, expected, rtol=1e-5, atol=1e-5)
+    largest = max(each.grad.abs().max().item() for each in twin.parameters())
+    for ours, theirs in zip(model.parameters(), twin.parameters(), strict=True):
+        # A key's bias has a gradient of zero but for rounding, so each scale has a floor.
+        assert_matches(ours.grad, theirs.grad, max(theirs.grad.abs().max().item(), largest * 1e-3))
+    assert_mostly_fused(backend.report)
