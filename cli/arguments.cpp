@@ -148,7 +148,16 @@ void set_default_sizes(Call& call, const DefaultSize& fallback) {
 
 Call load_graph(const Options& options) {
   Call call{.sizes = parse_sizes(options.dims)};
-  call.graph = Graph::load(options.graph);
+  std::error_code reported_by_load;
+  if (std::filesystem::is_directory(options.graph, reported_by_load)) {
+    call.dump = DumpedCall::load(options.graph);
+    for (const auto& [name, value] : call.dump->spec.sizes) {
+      if (call.sizes.try_emplace(name, value).first->second == value) continue;
+      throw Error(
+          fmt::format("the dump has {}={}: for other sizes, use its graph.braze", name, value));
+    }
+  }
+  call.graph = call.dump ? call.dump->graph : Graph::load(options.graph);
   check_names(call.sizes, call.graph.size_names(), "size");
   return call;
 }
@@ -170,6 +179,7 @@ Call make_call(const Options& options, const DefaultSize& fallback) {
 
   Call call = load_graph(options);
   call.scalars = scalars;
+  if (call.dump) call.scalars.insert(call.dump->scalars.begin(), call.dump->scalars.end());
   check_names(scalars, names_of(call.graph.scalars()), "scalar");
   const GivenInputs given = load_inputs(call.graph, named, whole_files);
   const std::vector<InputInfo> inputs = call.graph.inputs();
@@ -197,6 +207,8 @@ Call make_call(const Options& options, const DefaultSize& fallback) {
     call.inputs.push_back(shapes[i] ? given.at(inputs[i].name).tensor
                                     : random_input(call.graph, i, call.sizes, options.seed));
   }
+  // Where elements share memory, the reference must see the values that the kernels will.
+  if (call.dump) call.inputs = call.dump->place_inputs(call.inputs, {});
   if (!random.empty()) {
     note(fmt::format("no --input given, so using random data (seed {}) for {}", options.seed,
                      list(random)));

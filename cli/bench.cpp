@@ -10,7 +10,7 @@ namespace braze::cli {
 void bench_command(const Options& options) {
   // Large enough to be bound by memory.
   const Call call = make_call(options, {.max_extent = 1 << 24, .max_elements = 1 << 24});
-  const Execution execution(call, choose_device(options.device));
+  const Execution execution(call, choose_device(options.device, call));
   execution.print();
 
   const int64_t bytes = minimum_traffic(call.graph, call.sizes);

@@ -16,7 +16,7 @@ class UsageError : public std::runtime_error {
 };
 
 struct Options {
-  std::string graph;
+  std::string graph;                 // A .braze file, or the folder of a dumped call.
   std::vector<std::string> inputs;   // NAME=FILE, NAME=FILE.safetensors:KEY or FILE.safetensors
   std::vector<std::string> dims;     // NAME=N
   std::vector<std::string> scalars;  // NAME=VALUE
@@ -29,9 +29,10 @@ struct Options {
   std::optional<double> relative_tolerance;
   std::optional<double> absolute_tolerance;
 
-  // dump
+  // dump and explain
   std::string target;
   std::string emit;
+  std::optional<std::string> html;
 
   // bench
   double seconds = 1;
@@ -39,6 +40,7 @@ struct Options {
 
 void run_command(const Options& options);
 void dump_command(const Options& options);
+void explain_command(const Options& options);
 void bench_command(const Options& options);
 void cache_info_command();
 void cache_clear_command();

@@ -31,10 +31,20 @@ Device choose_device(std::string_view name) {
   throw Error("cannot run on CUDA: " + status.missing);
 }
 
+Device choose_device(std::string_view name, const Call& call) {
+  if (!call.dump || name != "auto") return choose_device(name);
+  const Device dumped{call.dump->device};
+  if (is_available(dumped)) return dumped;
+  const Device device = choose_device(name);
+  fmt::print(stderr, "braze: the dump is of {}, which is not available, so using {}\n",
+             to_string(dumped), to_string(device));
+  return device;
+}
+
 Execution::Execution(const Call& call, Device device)
     : device(device),
       options{.scalars = call.scalars, .sizes = call.sizes, .device = device},
-      inputs(call.inputs) {
+      inputs(call.dump ? call.dump->place_inputs(call.inputs, device) : call.inputs) {
   for (Tensor& input : inputs) {
     if (input.device != device) input = copy_to(input, device);
   }
@@ -43,11 +53,14 @@ Execution::Execution(const Call& call, Device device)
       inputs[output.into] = copy_to(inputs[output.into], device);
     }
   }
+  if (call.dump) outputs = call.dump->place_outputs(inputs, device);
 
   const Counters before = counters();
   const double start = now();
-  compiled = compile(call.graph);
-  compiled->prepare(compiled->call_spec(inputs, {}, call.sizes), device);
+  compiled = compile(call.graph, call.dump ? call.dump->options : CompileOptions{});
+  CallSpec spec = compiled->call_spec(inputs, outputs, call.sizes);
+  spec.aliased |= call.dump && call.dump->spec.aliased;
+  compiled->prepare(spec, device);
   compile_seconds = now() - start;
   kernels_compiled = counters().misses - before.misses;
   kernels_from_disk = counters().disk_hits - before.disk_hits;
@@ -55,7 +68,11 @@ Execution::Execution(const Call& call, Device device)
   CallOptions recording = options;
   recording.launched = &labels;
   const double launch = now();
-  outputs = (*compiled)(inputs, recording);
+  if (outputs.empty()) {
+    outputs = (*compiled)(inputs, recording);
+  } else {
+    compiled->run(inputs, outputs, recording);
+  }
   synchronize(device);
   run_seconds = now() - launch;
 }

@@ -9,6 +9,7 @@
 #include "braze/compile.h"
 #include "braze/graph.h"
 #include "braze/reference.h"
+#include "braze/replay.h"
 
 namespace braze::cli {
 
@@ -17,6 +18,7 @@ struct Call {
   SizeValues sizes;            // One for each of the graph's size names.
   std::vector<Tensor> inputs;  // On the CPU. They are never written.
   ScalarValues scalars;
+  std::optional<DumpedCall> dump;  // If it is replayed.
 };
 
 // A call whose inputs are all random.
@@ -24,6 +26,9 @@ Call random_call(const Graph& graph, const SizeValues& sizes);
 
 // From "auto", "cpu" or "cuda". Throws, with what is missing, if there is no such device.
 Device choose_device(std::string_view name);
+
+// For "auto", a replayed call stays on its kind of device if this machine has one.
+Device choose_device(std::string_view name, const Call& call);
 
 // A call that has been compiled and has run once.
 struct Execution {

@@ -38,7 +38,9 @@ void add_repeated(CLI::App& command, const std::string& name, std::vector<std::s
 CLI::App& add_graph_command(CLI::App& app, const std::string& name, const std::string& help,
                             Options& options, void (*action)(const Options&)) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("graph", options.graph, "A .braze file")->type_name("FILE")->required();
+  command.add_option("graph", options.graph, "A .braze file, or the folder of a dumped call")
+      ->type_name("PATH")
+      ->required();
   add_repeated(command, "--dim", options.dims, "NAME=N", "A size that no input file gives");
   command.callback([&options, action] { action(options); });
   return command;
@@ -79,6 +81,17 @@ void add_commands(CLI::App& app, Options& options) {
   dump.add_option("--target", options.target, "The default is h100 for cuda and ptx, and else cpu")
       ->check(CLI::IsMember(targets));
 
+  CLI::App& explain =
+      add_graph_command(app, "explain", "Say which kernels a graph becomes, and why; needs no GPU",
+                        options, explain_command);
+  explain.add_option("--target", options.target, "The default is cpu")
+      ->check(CLI::IsMember(targets));
+  explain
+      .add_option_function<std::string>(
+          "--html", [&](const std::string& file) { options.html = file; },
+          "Write a page with the graph and each kernel's source")
+      ->type_name("FILE");
+
   CLI::App& bench = add_graph_command(app, "bench", "Time a graph beside a copy of the same bytes",
                                       options, bench_command);
   add_call_options(bench, options);
@@ -102,7 +115,10 @@ void execute(int argc, char** argv) {
   CLI::App app("Braze fuses a graph of tensor ops into kernels for the GPU or the CPU.", "braze");
   app.set_version_flag("--version", "braze " BRAZE_CLI_VERSION);
   app.require_subcommand(0, 1);
-  app.footer("Environment: BRAZE_CACHE_DIR, BRAZE_DUMP_DIR, BRAZE_LOG, BRAZE_NUM_THREADS");
+  app.footer(
+      "Environment: BRAZE_AUTOTUNE, BRAZE_CACHE_DIR, BRAZE_DUMP_DIR, BRAZE_EDITED_KERNELS, "
+      "BRAZE_LOG,\n"
+      "BRAZE_NUM_THREADS");
   add_commands(app, options);
   try {
     app.parse(argc, argv);

@@ -41,7 +41,7 @@ void check(const Options& options, const Call& call, const std::vector<Tensor>& 
 
 void run_command(const Options& options) {
   const Call call = make_call(options);
-  const Execution execution(call, choose_device(options.device));
+  const Execution execution(call, choose_device(options.device, call));
   execution.print();
   print_row("run", format_seconds(execution.run_seconds) + " (the first call)");
 

@@ -1,5 +1,6 @@
 #include "codegen/emit_llvm.h"
 
+#include <llvm/IR/DIBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include <numeric>
@@ -15,6 +16,17 @@ using llvm::Value;
 constexpr int max_vector_bytes = 512;
 constexpr int cache_line_bytes = 64;
 
+void add_line_table(llvm::Function& function) {
+  llvm::DIBuilder debug(*function.getParent());
+  llvm::DIFile* file = debug.createFile("graph", "");
+  debug.createCompileUnit(llvm::dwarf::DW_LANG_C, file, "", true, "", 0, "",
+                          llvm::DICompileUnit::DebugDirectivesOnly);
+  function.setSubprogram(debug.createFunction(file, function.getName(), "", file, 1,
+                                              debug.createSubroutineType({}), 1, {},
+                                              llvm::DISubprogram::SPFlagDefinition));
+  debug.finalize();
+}
+
 class LlvmEmitter {
  public:
   LlvmEmitter(const Kernel& kernel, llvm::LLVMContext& context)
@@ -23,12 +35,13 @@ class LlvmEmitter {
         ir_(context),
         values_(kernel.instructions.size()) {}
 
-  std::unique_ptr<llvm::Module> run() {
+  std::unique_ptr<llvm::Module> run(Origins origins) {
     auto* type = llvm::FunctionType::get(
         ir_.getVoidTy(), {ir_.getPtrTy(), ir_.getInt64Ty(), ir_.getInt64Ty()}, false);
     function_ =
         llvm::Function::Create(type, llvm::Function::ExternalLinkage, kernel_.name, *module_);
     function_->setDoesNotThrow();
+    if (origins == Origins::as_lines) add_line_table(*function_);
     // Large frames touch their pages in order, so they cannot step over a stack's guard.
     function_->addFnAttr("probe-stack", "inline-asm");
     // The probe overwrites r11, which may be live if LLVM sinks the prologue below the entry. With
@@ -65,10 +78,19 @@ class LlvmEmitter {
 
   void block(const std::vector<ValueId>& body) {
     for (const ValueId id : body) {
+      locate(at(id).origin);
       Value* value = values_[id] = instruction(id);
+      locate(-1);
       if (value && llvm::isa<llvm::Instruction>(value) && !value->hasName() &&
           !value->getType()->isVoidTy())
         name(value, at(id).name);
+    }
+  }
+
+  void locate(NodeId origin) {
+    if (llvm::DISubprogram* scope = function_->getSubprogram()) {
+      ir_.SetCurrentDebugLocation(
+          llvm::DILocation::get(ir_.getContext(), line_of_first_node + origin, 0, scope));
     }
   }
 
@@ -336,8 +358,9 @@ class LlvmEmitter {
 
 }  // namespace
 
-std::unique_ptr<llvm::Module> emit_llvm(const Kernel& kernel, llvm::LLVMContext& context) {
-  return LlvmEmitter(kernel, context).run();
+std::unique_ptr<llvm::Module> emit_llvm(const Kernel& kernel, llvm::LLVMContext& context,
+                                        Origins origins) {
+  return LlvmEmitter(kernel, context).run(origins);
 }
 
 }  // namespace braze

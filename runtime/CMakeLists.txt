@@ -10,14 +10,18 @@ add_subdirectory(io)
 
 braze_layer(braze_runtime
   backend.cpp call_checks.cpp compile.cpp disk_cache.cpp dump.cpp executable.cpp hash.cpp
-  kernel_cache.cpp log.cpp memory.cpp overlap.cpp planner.cpp workspace.cpp
+  kernel_cache.cpp log.cpp memory.cpp overlap.cpp planner.cpp tuner.cpp workspace.cpp
   c/boundary.cpp c/call.cpp c/graph.cpp
   cpu/backend.cpp cpu/pool.cpp cpu/threads.cpp cuda/backend.cpp cuda/driver.cpp cuda/nvrtc.cpp
+  inspect/call_dump.cpp inspect/call_file.cpp inspect/draw_svg.cpp inspect/drawing.cpp
+  inspect/edited_kernels.cpp inspect/gpu_usage.cpp inspect/listing.cpp inspect/page.cpp
+  inspect/replay.cpp inspect/report.cpp inspect/text.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/source_hash.cpp
   $<TARGET_OBJECTS:braze_readers> $<TARGET_OBJECTS:braze_io>)
 target_link_libraries(braze_runtime
   PUBLIC braze_codegen braze_dlpack
-  PRIVATE braze_cuda_headers braze_xxhash spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE braze_cuda_headers braze_xxhash nlohmann_json::nlohmann_json spdlog::spdlog
+          Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(cuda/nvrtc.cpp PROPERTIES
   COMPILE_DEFINITIONS BRAZE_NVRTC_HINT="${BRAZE_NVRTC_HINT}")
 if(BRAZE_CPU)

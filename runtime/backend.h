@@ -36,6 +36,8 @@ class Backend {
   // Everything but the Kernel and Braze's own source that decides what `compile` returns.
   virtual std::string compiler_identity() const = 0;
   virtual std::string compile(const Kernel& kernel) const = 0;
+  // From CUDA C++ or LLVM IR.
+  virtual std::string compile_source(const std::string& source) const = 0;
   virtual LoadedKernel load(const std::string& code, const Kernel& kernel) = 0;
 
   // Memory that is allocated and freed in the order of `stream`.
@@ -51,6 +53,10 @@ class Backend {
   virtual void copy(void* to, const void* from, int64_t bytes, Direction direction,
                     Stream stream) = 0;
   virtual void synchronize(Stream stream) = 0;
+  // Whether work on `stream` is being recorded for a CUDA graph, or that cannot be ruled out.
+  virtual bool is_capturing(Stream stream) const = 0;
+  // The seconds that the device spends on what `body` queues on `stream`. It waits for them.
+  virtual double time(const std::function<void()>& body, Stream stream) = 0;
 
   virtual void launch(const LoadedKernel& kernel, std::span<uint64_t> arguments, LaunchSize size,
                       Stream stream, const CallOptions& options) = 0;

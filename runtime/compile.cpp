@@ -9,6 +9,7 @@
 #include "runtime/call_checks.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/executable.h"
+#include "runtime/inspect/call_dump.h"
 #include "runtime/stack_arena.h"
 
 namespace braze {
@@ -132,8 +133,14 @@ class Call {
                                      words.size() * sizeof(int64_t));
     plan_ = executable.find_plan(signature);
     if (!plan_) {
-      plan_ =
-          executable.load(spec_of(inputs, outputs, options.sizes, call.aliased), device_, options);
+      const CallSpec spec = spec_of(inputs, outputs, options.sizes, call.aliased);
+      const CallInProgress known{executable.source, &executable, &spec,
+                                 device_,           inputs,      &options.scalars};
+      plan_ = with_reproducer(known, [&] {
+        return executable.load(spec, device_, options, inputs,
+                               std::span(sources_).subspan(slots_.scalars));
+      });
+      dump_if_asked(known, *plan_);
       executable.keep_plan(signature, plan_);
     }
 
@@ -273,12 +280,14 @@ std::vector<Dims> CompiledGraph::output_shapes(const CallSpec& call) const {
 }
 
 int64_t CompiledGraph::workspace_bytes(const CallSpec& call, Device device) const {
-  return executable_->plan(call, device).workspace_bytes;
+  return with_reproducer({executable_->source, executable_.get(), &call, device},
+                         [&] { return executable_->plan(call, device).workspace_bytes; });
 }
 
 void CompiledGraph::prepare(const CallSpec& call, Device device, const CallOptions& options) const {
   check_threads(options);
-  executable_->load(call, device, options);
+  with_reproducer({executable_->source, executable_.get(), &call, device},
+                  [&] { executable_->load(call, device, options); });
 }
 
 CompiledGraph compile(const Graph& graph, const CompileOptions& options) {
@@ -288,7 +297,8 @@ CompiledGraph compile(const Graph& graph, const CompileOptions& options) {
   if (!options.gpu.name.empty() && !resolve_target(options.gpu).gpu) {
     fail("a GPU cannot follow the schedules of '{}'", options.gpu.name);
   }
-  return CompiledGraph(std::make_shared<Executable>(graph, options));
+  return CompiledGraph(
+      with_reproducer({graph}, [&] { return std::make_shared<Executable>(graph, options); }));
 }
 
 }  // namespace braze

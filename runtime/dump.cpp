@@ -8,6 +8,10 @@
 #include "runtime/cpu/jit.h"
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/executable.h"
+#include "runtime/inspect/call_dump.h"
+#include "runtime/inspect/drawing.h"
+#include "runtime/inspect/page.h"
+#include "runtime/inspect/text.h"
 
 namespace braze {
 namespace {
@@ -56,38 +60,70 @@ Target target_for(const CodeKind* kind, TargetSpec spec) {
   return target;
 }
 
+// Several kernels make one translation unit, so each has a name and a namespace of its own.
+std::string print_cuda_part(Kernel kernel, size_t launch) {
+  kernel.name += fmt::format("_{}", launch);
+  return fmt::format("namespace launch_{0} {{\n\n{1}\n}}  // namespace launch_{0}\n", launch,
+                     emit_cuda(kernel).text);
+}
+
+// With no `kind`, only the line that heads each launch.
+std::string print_launches(const GraphData& graph, const Plan& plan, const CodeKind* kind,
+                           const Target& target) {
+  std::string text;
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    const Step& step = plan.steps[i];
+    if (kind) text += fmt::format("{}{} ", i == 0 ? "" : "\n", kind->comment);
+    text += fmt::format("launch {} ({}): {}\n", i, fused_ops(graph, *step.fusion), step.label());
+    if (!kind) continue;
+    const Kernel& kernel = step.launch().kernel;
+    text += kind->name == "cuda" && plan.steps.size() > 1 ? print_cuda_part(kernel, i)
+                                                          : kind->print(kernel, target);
+  }
+  return text;
+}
+
+template <typename Body>
+auto inspecting(Executable& executable, const CallSpec& call, const Target& target,
+                const Body& body) {
+  return with_reproducer(
+      {.graph = executable.source, .executable = &executable, .spec = &call, .target = &target},
+      body);
+}
+
 }  // namespace
 
 std::vector<std::string> dump_kinds() {
-  std::vector<std::string> names = {"graph", "fusion", "schedule"};
+  std::vector<std::string> names = {"graph", "dot", "fusion", "schedule", "explain", "html"};
   for (const CodeKind& kind : code_kinds) names.emplace_back(kind.name);
   return names;
 }
 
 std::string CompiledGraph::dump(std::string_view what, const CallSpec& call,
                                 const TargetSpec& spec) const {
-  if (what == "graph") return executable_->source.to_string();
-  if (what == "fusion") return print_fusions(executable_->segmentation(call.aliased));
+  Executable& executable = *executable_;
+  if (std::ranges::count(dump_kinds(), what) == 0) {
+    fail("dump: cannot print '{}': expected one of {}", what, join(dump_kinds()));
+  }
+  if (what == "graph") return executable.source.to_string();
+  if (what == "dot") return draw_dot(executable.graph, executable.segmentation(call.aliased));
+  if (what == "fusion") return print_fusions(executable.segmentation(call.aliased));
+  if (what == "explain") return explain(call, spec).to_string();
+
   const auto found = std::ranges::find(code_kinds, what, &CodeKind::name);
   const CodeKind* kind = found == code_kinds.end() ? nullptr : &*found;
-  if (!kind && what != "schedule") {
-    std::string names;
-    for (const std::string& name : dump_kinds()) names += (names.empty() ? "" : ", ") + name;
-    fail("dump: cannot print '{}': expected one of {}", what, names);
-  }
-
   const Target target = target_for(kind, spec);
-  const Plan plan = executable_->plan(call, target);
-  std::string text;
-  for (size_t i = 0; i < plan.steps.size(); ++i) {
-    const Step& step = plan.steps[i];
-    const std::string line = fmt::format("launch {} ({}): {}\n", i,
-                                         fused_ops(executable_->graph, *step.fusion), step.label());
-    text += !kind ? line
-                  : fmt::format("{}{} {}{}", i == 0 ? "" : "\n", kind->comment, line,
-                                kind->print(step.launch().kernel, target));
-  }
-  return text;
+  return inspecting(executable, call, target, [&] {
+    return what == "html"
+               ? html_page(make_report(executable, call, target))
+               : print_launches(executable.graph, executable.plan(call, target), kind, target);
+  });
+}
+
+Explanation CompiledGraph::explain(const CallSpec& call, const TargetSpec& spec) const {
+  const Target target = target_for(nullptr, spec);
+  return inspecting(*executable_, call, target,
+                    [&] { return make_report(*executable_, call, target).explanation; });
 }
 
 }  // namespace braze

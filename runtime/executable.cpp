@@ -6,6 +6,7 @@
 #include "runtime/call_checks.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/overlap.h"
+#include "runtime/process.h"
 #include "scheduler/segmenter.h"
 
 namespace braze {
@@ -38,12 +39,21 @@ std::shared_ptr<void> upload(const std::vector<std::byte>& bytes, Backend& backe
   return memory;
 }
 
+bool autotune_by_default() {
+  const std::string value = environment("BRAZE_AUTOTUNE");
+  if (!value.empty() && value != "0" && value != "1") {
+    fail("BRAZE_AUTOTUNE is '{}': expected 0 or 1", value);
+  }
+  return value == "1";
+}
+
 }  // namespace
 
 Executable::Executable(const Graph& original, CompileOptions options)
     : source(original),
       graph(source.data()),
       binder(graph),
+      autotunes(options.autotune || autotune_by_default()),
       options_(std::move(options)),
       plain_(segment(graph)),
       plan_capacity_(cache_options().plans) {}
@@ -55,14 +65,18 @@ const Segmentation& Executable::segmentation(bool aliased) {
   return *aliased_;
 }
 
+Target Executable::target(Device device) const {
+  return backend_of(device).target(device.kind == DeviceKind::cpu ? options_.cpu : options_.gpu);
+}
+
 Executable::DeviceState& Executable::state_for(Device device, bool aliased) {
   const Segmentation& cut = segmentation(aliased);
-  const Backend& backend = backend_of(device);
   const std::lock_guard lock(devices_mutex_);
   std::unique_ptr<DeviceState>& state = devices_[{device.kind, device.index, aliased}];
   if (!state) {
-    const TargetSpec& spec = device.kind == DeviceKind::cpu ? options_.cpu : options_.gpu;
-    state.reset(new DeviceState{Planner(graph, cut, backend.target(spec))});
+    const Target own = target(device);
+    state.reset(new DeviceState{
+        Planner(graph, cut, own, autotunes ? nearby_targets(own) : std::vector<Target>())});
   }
   return *state;
 }
@@ -85,8 +99,12 @@ std::vector<int64_t> Executable::bind(std::span<const TensorSpec> inputs,
   return binder.bind(shapes, sizes);
 }
 
+std::vector<int64_t> Executable::sizes(const CallSpec& call) const {
+  return bind(input_specs(call), call.sizes);
+}
+
 std::vector<Dims> Executable::output_shapes(const CallSpec& call) const {
-  return binder.output_shapes(bind(input_specs(call), call.sizes));
+  return binder.output_shapes(sizes(call));
 }
 
 Plan Executable::plan(const CallSpec& call, Planner& planner) const {
@@ -127,24 +145,26 @@ Plan Executable::plan(const CallSpec& call, Device device) {
 }
 
 std::shared_ptr<const Plan> Executable::load(const CallSpec& call, Device device,
-                                             const CallOptions& options) {
+                                             const CallOptions& options, TensorList inputs,
+                                             std::span<const uint64_t> scalars) {
   DeviceState& state = state_for(device, call.aliased);
   auto loaded = std::make_shared<Plan>(plan(call, state.planner));
   count_new_plan();
-
-  std::vector<KernelRequest> requests;
-  for (const Step& step : loaded->steps) {
-    requests.push_back({&step.launch().kernel, step.variant->digests[step.launch_index],
-                        step.variant->descriptions[step.launch_index]});
+  {
+    const std::lock_guard lock(state.mutex);
+    if (!state.constants) {
+      state.constants = upload(state.planner.constant_bytes(), backend_of(device), options.stream);
+    }
+    loaded->constants = *state.constants;
   }
-  auto kernels = load_kernels(requests, device, options);
-  for (size_t i = 0; i < kernels.size(); ++i) loaded->steps[i].kernel = std::move(kernels[i]);
-
-  const std::lock_guard lock(state.mutex);
-  if (!state.constants) {
-    state.constants = upload(state.planner.constant_bytes(), backend_of(device), options.stream);
+  if (!loaded->rivals.empty()) {
+    tuner_.tune(*loaded,
+                {graph, input_specs(call), call.outputs, inputs, scalars, device, options});
   }
-  loaded->constants = *state.constants;
+
+  std::vector<Step*> steps;
+  for (Step& step : loaded->steps) steps.push_back(&step);
+  load_steps(steps, device, options, read_edited_kernels(device.kind == DeviceKind::cuda));
   return loaded;
 }
 

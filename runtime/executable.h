@@ -14,6 +14,7 @@
 #include "ir/binding.h"
 #include "runtime/lru.h"
 #include "runtime/planner.h"
+#include "runtime/tuner.h"
 
 namespace braze {
 
@@ -25,16 +26,20 @@ class Executable {
   const Graph source;
   const GraphData& graph;
   const Binder binder;
+  const bool autotunes;
 
   const Segmentation& segmentation(bool aliased);
+  Target target(Device device) const;
+  std::vector<int64_t> sizes(const CallSpec& call) const;  // Of GraphData::symbols.
 
   // Plans with no kernel compiled or loaded. The first needs no device and remembers nothing.
   Plan plan(const CallSpec& call, const Target& target);
   Plan plan(const CallSpec& call, Device device);
   std::vector<Dims> output_shapes(const CallSpec& call) const;
 
-  // A plan that is ready to run.
-  std::shared_ptr<const Plan> load(const CallSpec& call, Device device, const CallOptions& options);
+  // A plan that is ready to run. The autotuner uses the inputs and scalars, if there are any.
+  std::shared_ptr<const Plan> load(const CallSpec& call, Device device, const CallOptions& options,
+                                   TensorList inputs = {}, std::span<const uint64_t> scalars = {});
 
   // The call cache.
   std::shared_ptr<const Plan> find_plan(std::string_view signature);
@@ -61,6 +66,7 @@ class Executable {
   const size_t plan_capacity_;
   std::mutex plans_mutex_;
   Lru<Plan> plans_;
+  Tuner tuner_;
 };
 
 }  // namespace braze

@@ -16,6 +16,7 @@
 #include "runtime/hash.h"
 #include "runtime/log.h"
 #include "runtime/lru.h"
+#include "runtime/plan.h"
 #include "runtime/process.h"
 
 namespace braze {
@@ -53,12 +54,23 @@ auto with_cache(const Use& use) {
   return use(cache);
 }
 
-std::shared_ptr<DiskCache> disk_cache() {
-  return with_cache([](KernelCache& cache) { return cache.disk; });
+std::string memory_key(const KernelRequest& request, Device device) {
+  return to_string(device)
+      .append(request.digest)
+      .append(request.edited ? digest(request.edited->source) : "");
 }
 
-std::string memory_key(const KernelRequest& request, Device device) {
-  return to_string(device).append(request.digest);
+LoadedKernel load_edited(const KernelRequest& request, Backend& backend) try {
+  LoadedKernel kernel =
+      backend.load(backend.compile_source(request.edited->source), *request.kernel);
+  log_message(LogLevel::warning, fmt::format("using the edited {} in place of Braze's own {}",
+                                             request.edited->path, request.kernel->name));
+  return kernel;
+} catch (const Error& error) {
+  // What a compiler rejects is the user's fault this time.
+  std::string_view cause = error.what();
+  if (dynamic_cast<const InternalError*>(&error)) cause.remove_prefix(cause.find(": ") + 2);
+  fail("the edited kernel {}: {}", request.edited->path, cause);
 }
 
 LoadedKernel load_or_compile(const KernelRequest& request, Device device) {
@@ -70,9 +82,10 @@ LoadedKernel load_or_compile(const KernelRequest& request, Device device) {
     return time.count();
   };
   Backend& backend = backend_of(device);
+  if (request.edited) return load_edited(request, backend);
   const std::shared_ptr<DiskCache> disk = disk_cache();
   const std::string key =
-      digest(fmt::format("{} {} {}", source_hash, backend.compiler_identity(), request.digest));
+      disk_key(fmt::format("{} {}", backend.compiler_identity(), request.digest));
   if (const std::optional<std::string> code = disk->load(key)) {
     try {
       LoadedKernel kernel = backend.load(*code, *request.kernel);
@@ -170,6 +183,27 @@ std::vector<KernelPtr> load_kernels(std::span<const KernelRequest> requests, Dev
   run_jobs(missing.size(), thread_count(options.threads),
            [&](size_t i) { kernels[missing[i]] = obtain(requests[missing[i]], device); });
   return kernels;
+}
+
+void load_steps(std::span<Step* const> steps, Device device, const CallOptions& options,
+                const EditedKernels& edits) {
+  std::vector<KernelRequest> requests;
+  for (const Step* step : steps) {
+    const std::string& digest = step->variant->digests[step->launch_index];
+    requests.push_back({&step->launch().kernel, digest,
+                        step->variant->descriptions[step->launch_index],
+                        edits.contains(digest) ? &edits.at(digest) : nullptr});
+  }
+  std::vector<KernelPtr> kernels = load_kernels(requests, device, options);
+  for (size_t i = 0; i < kernels.size(); ++i) steps[i]->kernel = std::move(kernels[i]);
+}
+
+std::shared_ptr<DiskCache> disk_cache() {
+  return with_cache([](KernelCache& cache) { return cache.disk; });
+}
+
+std::string disk_key(std::string_view text) {
+  return digest(fmt::format("{} {}", source_hash, text));
 }
 
 void count_new_plan() {

@@ -9,8 +9,12 @@
 
 #include "braze/cache.h"
 #include "runtime/backend.h"
+#include "runtime/inspect/edited_kernels.h"
 
 namespace braze {
+
+class DiskCache;
+struct Step;
 
 // Kernels with equal digests are interchangeable.
 std::string kernel_digest(const Kernel& kernel);
@@ -19,12 +23,22 @@ struct KernelRequest {
   const Kernel* kernel = nullptr;
   std::string_view digest;
   std::string_view description;  // For the log: what it is, and why it is needed.
+  const EditedKernel* edited =
+      nullptr;  // If set, it is compiled instead, and never stored on disk.
 };
 
 // Each kernel is compiled once however many threads ask, on up to `options.threads` threads.
 std::vector<std::shared_ptr<const LoadedKernel>> load_kernels(
     std::span<const KernelRequest> requests, Device device, const CallOptions& options);
 
+// Gives each step its kernel, or the edit of it.
+void load_steps(std::span<Step* const> steps, Device device, const CallOptions& options,
+                const EditedKernels& edits = {});
+
 void count_new_plan();
+
+std::shared_ptr<DiskCache> disk_cache();
+// The key of what `text` describes, for this version of Braze.
+std::string disk_key(std::string_view text);
 
 }  // namespace braze

@@ -55,6 +55,8 @@ struct Step {
 
 struct Plan {
   std::vector<Step> steps;  // None has an empty grid.
+  // For the autotuner. Each can take the place of its Fusion's steps, in the same workspace.
+  std::vector<std::vector<Step>> rivals;
   std::vector<Dims> output_shapes;
   int64_t workspace_bytes = 0;
   std::shared_ptr<void> constants;  // Null until the plan is loaded on a device.

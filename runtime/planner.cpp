@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ir/check.h"
+#include "runtime/inspect/text.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/workspace.h"
 
@@ -70,6 +71,22 @@ void fill_arguments(Step& step, const Sources& sources, std::span<const Location
   }
 }
 
+std::vector<Step> steps_of(const GraphData& graph, const Fusion& fusion,
+                           const std::shared_ptr<const NamedVariant>& named,
+                           const std::vector<int64_t>& values) {
+  std::vector<Step> steps;
+  for (int i = 0; i < named->variant.launches.size(); ++i) {
+    const Launch& launch = named->variant.launches[i];
+    const LaunchSize size = {evaluate(launch.grid, values), evaluate(launch.elements, values)};
+    if (size.grid > max_grid) {
+      fail("{}: the tensors are too large: one launch would need a grid of {}, and the limit is {}",
+           fused_ops(graph, fusion), size.grid, max_grid);
+    }
+    if (size.grid > 0) steps.push_back({&fusion, named, i, values, size});
+  }
+  return steps;
+}
+
 // Why `latest`, the Variant that a Fusion used last, does not serve this call.
 std::string cause_of_miss(const NamedVariant* latest, std::span<const int64_t> values) {
   if (!latest) return "this is its first call";
@@ -89,20 +106,24 @@ std::string fused_ops(const GraphData& graph, const Fusion& fusion) {
   std::string text;
   for (const NodeId origin : fusion.origins) {
     const Op op = graph.nodes[origin].op;
-    if (kind_of(op) == OpKind::source || std::ranges::find(seen, op) != seen.end()) continue;
+    if (is_implicit(graph.nodes[origin]) || kind_of(op) == OpKind::source ||
+        std::ranges::find(seen, op) != seen.end())
+      continue;
     text.append(seen.empty() ? "" : ", ").append(name_of(op));
     seen.push_back(op);
   }
   return seen.empty() ? "copy" : text;
 }
 
-Planner::Planner(const GraphData& graph, const Segmentation& segmentation, Target target)
+Planner::Planner(const GraphData& graph, const Segmentation& segmentation, Target target,
+                 std::vector<Target> nearby)
     : graph_(graph),
       segmentation_(segmentation),
-      target_(std::move(target)),
+      targets_(std::move(nearby)),
       last_use_(segmentation.buffers.size()),
       constant_offsets_(segmentation.buffers.size()),
-      variants_(segmentation.fusions.size()) {
+      variants_(segmentation.fusions.size() * (1 + targets_.size())) {
+  targets_.insert(targets_.begin(), std::move(target));
   for (int fusion = 0; fusion < segmentation.fusions.size(); ++fusion) {
     for (const int buffer : segmentation.fusions[fusion].buffers) last_use_[buffer] = fusion;
   }
@@ -153,21 +174,21 @@ Plan Planner::plan(std::span<const int64_t> sizes, std::span<const TensorSpec> i
       layouts.push_back(locations[buffer].layout);
     }
     const std::vector<int64_t> values = call_values(sizes, layouts);
-    const std::shared_ptr<const NamedVariant> named = variant_for(index, values);
-    const int64_t scratch_bytes = evaluate(named->variant.scratch_bytes, values);
+    const auto variants = variants_for(index, values);
+    // Room for any of them, so that the workspace's size is known before the autotuner has run.
+    int64_t scratch_bytes = 0;
+    for (const auto& named : variants) {
+      scratch_bytes = std::max(scratch_bytes, evaluate(named->variant.scratch_bytes, values));
+    }
     const int64_t scratch_offset = workspace.reserve(scratch_bytes);
-    for (int i = 0; i < named->variant.launches.size(); ++i) {
-      const Launch& launch = named->variant.launches[i];
-      const LaunchSize size = {evaluate(launch.grid, values), evaluate(launch.elements, values)};
-      if (size.grid <= 0) continue;
-      if (size.grid > max_grid) {
-        fail(
-            "{}: the tensors are too large: one launch would need a grid of {}, and the limit is "
-            "{}",
-            fused_ops(graph_, fusion), size.grid, max_grid);
+    for (const auto& named : variants) {
+      std::vector<Step> steps = steps_of(graph_, fusion, named, values);
+      for (Step& step : steps) fill_arguments(step, sources, locations, scratch_offset);
+      if (named == variants.front()) {
+        std::ranges::move(steps, std::back_inserter(plan.steps));
+      } else if (!steps.empty()) {
+        plan.rivals.push_back(std::move(steps));
       }
-      plan.steps.push_back({&fusion, named, i, values, size});
-      fill_arguments(plan.steps.back(), sources, locations, scratch_offset);
     }
     workspace.release(scratch_offset, scratch_bytes);
     for (const int buffer : fusion.buffers) {
@@ -181,9 +202,20 @@ Plan Planner::plan(std::span<const int64_t> sizes, std::span<const TensorSpec> i
   return plan;
 }
 
-std::shared_ptr<const NamedVariant> Planner::variant_for(int index,
-                                                         std::span<const int64_t> values) {
-  auto& known = variants_[index];
+std::vector<std::shared_ptr<const NamedVariant>> Planner::variants_for(
+    int index, std::span<const int64_t> values) {
+  std::vector<std::shared_ptr<const NamedVariant>> distinct;
+  for (size_t target = 0; target < targets_.size(); ++target) {
+    auto named = variant_for(index, values, target);
+    const auto is_same = [&](const auto& other) { return other->digests == named->digests; };
+    if (std::ranges::none_of(distinct, is_same)) distinct.push_back(std::move(named));
+  }
+  return distinct;
+}
+
+std::shared_ptr<const NamedVariant> Planner::variant_for(int index, std::span<const int64_t> values,
+                                                         size_t target) {
+  auto& known = variants_[target * segmentation_.fusions.size() + index];
   std::unique_lock lock(mutex_);
   const auto found = std::ranges::find_if(
       known, [&](const auto& named) { return all_hold(named->variant.guards, values); });
@@ -191,12 +223,14 @@ std::shared_ptr<const NamedVariant> Planner::variant_for(int index,
     std::rotate(known.begin(), found, std::next(found));
     return known.front();
   }
-  const std::string cause = cause_of_miss(known.empty() ? nullptr : known.front().get(), values);
+  const std::string cause =
+      target > 0 ? "the autotuner tries it"
+                 : cause_of_miss(known.empty() ? nullptr : known.front().get(), values);
   lock.unlock();
 
   const Fusion& fusion = segmentation_.fusions[index];
   auto named = std::make_shared<NamedVariant>();
-  named->variant = make_variant(graph_, segmentation_, fusion, values, target_);
+  named->variant = make_variant(graph_, segmentation_, fusion, values, targets_[target]);
   for (const Launch& launch : named->variant.launches) {
     named->digests.push_back(kernel_digest(launch.kernel));
     named->descriptions.push_back(

@@ -15,7 +15,9 @@ namespace braze {
 // Any thread may call it.
 class Planner {
  public:
-  Planner(const GraphData& graph, const Segmentation& segmentation, Target target);
+  // The other kernels that the `nearby` targets lead to become each plan's rivals.
+  Planner(const GraphData& graph, const Segmentation& segmentation, Target target,
+          std::vector<Target> nearby = {});
 
   // `inputs` and `outputs` have their strides. The plan's output shapes are left to the caller.
   Plan plan(std::span<const int64_t> sizes, std::span<const TensorSpec> inputs,
@@ -25,16 +27,21 @@ class Planner {
   std::vector<std::byte> constant_bytes() const;
 
  private:
-  std::shared_ptr<const NamedVariant> variant_for(int fusion, std::span<const int64_t> values);
+  std::shared_ptr<const NamedVariant> variant_for(int fusion, std::span<const int64_t> values,
+                                                  size_t target);
+  // Those with distinct kernels, the first target's first.
+  std::vector<std::shared_ptr<const NamedVariant>> variants_for(int fusion,
+                                                                std::span<const int64_t> values);
 
   const GraphData& graph_;
   const Segmentation& segmentation_;
-  const Target target_;
+  std::vector<Target> targets_;
   std::vector<int> last_use_;              // Of each buffer, as a fusion's index.
   std::vector<int64_t> constant_offsets_;  // Of each buffer that is a constant.
   int64_t constants_end_ = 0;
   std::mutex mutex_;
-  std::vector<std::vector<std::shared_ptr<const NamedVariant>>> variants_;  // Latest used first.
+  // For each target and then each fusion, the latest used first.
+  std::vector<std::vector<std::shared_ptr<const NamedVariant>>> variants_;
 };
 
 }  // namespace braze

@@ -222,6 +222,17 @@ class Segmenter {
     return buffer;
   }
 
+  // A reduction ends in a view that drops its axes, and a kernel that only reads through that has
+  // no part in it.
+  bool only_reads(const Fusion& fusion, NodeId origin) const {
+    const auto computes = [&](const Scalar& scalar) {
+      return scalar.origin == origin && scalar.kind != Scalar::Kind::load;
+    };
+    return kind_of(graph_.nodes[origin].op) >= OpKind::reduction &&
+           std::ranges::none_of(fusion.scalars, computes) &&
+           std::ranges::count(fusion.stores, origin, &Store::origin) == 0;
+  }
+
   Segmentation finish() {
     Segmentation result{.symbol_count = static_cast<int>(graph_.symbols.size())};
     std::unordered_map<NodeId, int> numbers;
@@ -235,6 +246,7 @@ class Segmenter {
         if (added) result.buffers.push_back(describe_buffer(buffer));
         buffer = entry->second;
       }
+      std::erase_if(fusion.origins, [&](NodeId origin) { return only_reads(fusion, origin); });
       std::vector<int> explained = {index};
       for (const auto& [other, why] : next.refusals) {
         if (explained.size() > max_attempts || std::ranges::count(explained, group_of_[other]) > 0)

@@ -33,6 +33,13 @@ BRAZE_API void braze_text_destroy(char* text);
 typedef void (*braze_log_sink)(void* context, int level, const char* message);
 BRAZE_API braze_status braze_set_log_sink(braze_log_sink sink, void* context);
 
+// Totals for the process, as braze::Counters has them.
+typedef struct braze_counters {
+  int64_t plans, hits, disk_hits, misses;
+  double compile_seconds;
+} braze_counters;
+BRAZE_API braze_status braze_get_counters(braze_counters* totals);
+
 // 1 or 0.
 BRAZE_API int braze_is_available(DLDevice device);
 BRAZE_API int braze_supports(const char* op, const DLDataType* operands, size_t count);
@@ -145,7 +152,8 @@ BRAZE_API braze_status braze_workspace_bytes(const braze_compiled* compiled, con
 // Compiles the call's kernels now.
 BRAZE_API braze_status braze_prepare(const braze_compiled* compiled, const braze_call* call);
 BRAZE_API braze_status braze_run(const braze_compiled* compiled, const braze_call* call);
-// `what` is graph, fusion, schedule, kernel, cuda, ptx, llvm or asm. `target` may be null.
+// `what` is graph, dot, fusion, schedule, explain, html, kernel, cuda, ptx, llvm or asm. `target`
+// may be null.
 BRAZE_API braze_status braze_dump(const braze_compiled* compiled, const braze_call* call,
                                   const char* what, const char* target, char** text);
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "braze/call.h"
+#include "braze/explain.h"
 #include "braze/export.h"
 #include "braze/tensor.h"
 
@@ -29,13 +30,16 @@ struct TargetSpec {
 
 BRAZE_API std::vector<std::string> target_names();
 
-// What `dump` prints: graph, fusion, schedule, kernel, cuda, ptx, llvm and asm.
+// What `dump` prints: graph, dot, fusion, schedule, explain, html, kernel, cuda, ptx, llvm and asm.
 BRAZE_API std::vector<std::string> dump_kinds();
 
-// Schedules as though the device were another. The code is still made for the device itself.
 struct CompileOptions {
+  // Schedules as though the device were another. The code is still made for the device itself.
   TargetSpec cpu;
   TargetSpec gpu;
+  // Times a few schedules at the first call of each size, and keeps the fastest in the disk cache.
+  // BRAZE_AUTOTUNE=1 does the same for every graph.
+  bool autotune = false;
 };
 
 // One call with its checks done. It keeps its kernels, its workspace and the owners of its tensors
@@ -69,7 +73,7 @@ class BRAZE_API CompiledGraph {
   std::vector<Dims> output_shapes(const CallSpec& call) const;
   int64_t workspace_bytes(const CallSpec& call, Device device = {}) const;
   // Compiles and loads the call's kernels now, so that the call finds them in the kernel cache.
-  // Of `options`, only `threads` and `stream` count.
+  // Of `options`, only `threads` and `stream` count, and the autotuner's memory and threads.
   void prepare(const CallSpec& call, Device device = {}, const CallOptions& options = {}) const;
 
   // One of `dump_kinds`. It needs no GPU. With no target name, llvm and asm are for "cpu", cuda and
@@ -79,6 +83,8 @@ class BRAZE_API CompiledGraph {
   std::string cuda_source(const CallSpec& call, const TargetSpec& target = {}) const {
     return dump("cuda", call, target);
   }
+  // Which kernels the call runs, and why. It needs no GPU. With no target name it is for "cpu".
+  Explanation explain(const CallSpec& call, const TargetSpec& target = {}) const;
 
  private:
   friend BRAZE_API CompiledGraph compile(const Graph& graph, const CompileOptions& options);

@@ -1,4 +1,4 @@
-// Reading and writing tensors as .npy and .safetensors files.
+// Reading and writing tensors as .npy and .safetensors files, and writing text.
 #pragma once
 
 #include <cstddef>
@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "braze/export.h"
@@ -42,5 +43,8 @@ BRAZE_API void save_npy(const std::string& path, const Tensor& tensor);
 // Creates `directory` and writes NAME.npy there for every tensor, or for none.
 BRAZE_API void save_npy_files(const std::string& directory,
                               const std::map<std::string, Tensor>& tensors);
+
+// Writes the whole text or leaves `path` as it was.
+BRAZE_API void save_text(const std::string& path, std::string_view text);
 
 }  // namespace braze

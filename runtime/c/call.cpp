@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "braze/cache.h"
 #include "braze/compile.h"
 #include "braze/cuda.h"
 #include "braze/log.h"
@@ -96,6 +97,14 @@ void assign(Map& map, const char* name, T value) {
 }  // namespace
 
 void braze_text_destroy(char* text) { delete[] text; }
+
+braze_status braze_get_counters(braze_counters* totals) {
+  return guarded([&] {
+    const Counters now = counters();
+    *given(totals, "the counters' address") = {now.plans, now.hits, now.disk_hits, now.misses,
+                                               now.compile_seconds};
+  });
+}
 
 braze_status braze_set_log_sink(braze_log_sink sink, void* context) {
   return guarded([&] {

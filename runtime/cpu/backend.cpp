@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <chrono>
 #include <cstring>
 #include <fstream>
 
@@ -65,6 +66,10 @@ class CpuBackend final : public Backend {
     return compile_for_cpu(kernel, CpuCode::object);
   }
 
+  std::string compile_source(const std::string& source) const override {
+    return compile_llvm_text(source);
+  }
+
   LoadedKernel load(const std::string& code, const Kernel& kernel) override {
     return load_cpu_object(code, kernel.name);
   }
@@ -75,6 +80,13 @@ class CpuBackend final : public Backend {
   // A call on the CPU is over when it returns, so nothing is left to wait for.
   void release_dropped(Stream) override {}
   void synchronize(Stream) override {}
+  bool is_capturing(Stream) const override { return false; }
+
+  double time(const std::function<void()>& body, Stream) override {
+    const auto start = std::chrono::steady_clock::now();
+    body();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
 
   void copy(void* to, const void* from, int64_t bytes, Direction, Stream) override {
     std::memcpy(to, from, bytes);

@@ -2,12 +2,18 @@
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
+#include <llvm/AsmParser/Parser.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+#include <llvm/IR/AssemblyAnnotationWriter.h>
+#include <llvm/IR/DebugInfo.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/FormattedStream.h>
+#include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
@@ -66,6 +72,57 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   llvm::ModulePassManager passes;
   check(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
+}
+
+// Moves a module's lines out of its metadata, into a directive above each instruction.
+class LineDirectives : public llvm::AssemblyAnnotationWriter {
+ public:
+  explicit LineDirectives(llvm::Module& module) {
+    for (const llvm::Function& function : module) {
+      if (!function.getSubprogram()) continue;
+      for (const llvm::Instruction& instruction : llvm::instructions(function)) {
+        const llvm::DebugLoc& location = instruction.getDebugLoc();
+        lines_[&instruction] = location ? location.getLine() : 0;
+      }
+    }
+    llvm::StripDebugInfo(module);
+  }
+
+  void emitInstructionAnnot(const llvm::Instruction* instruction,
+                            llvm::formatted_raw_ostream& stream) override {
+    if (!lines_.empty()) stream << ".loc 1 " << lines_.lookup(instruction) << '\n';
+  }
+
+ private:
+  llvm::DenseMap<const llvm::Instruction*, unsigned> lines_;
+};
+
+std::string compile_module(const std::unique_ptr<llvm::Module>& module, CpuCode form) {
+  const std::unique_ptr<llvm::TargetMachine> machine = unwrap(host_machine().createTargetMachine());
+  module->setDataLayout(machine->createDataLayout());
+#if LLVM_VERSION_MAJOR >= 21
+  module->setTargetTriple(machine->getTargetTriple());
+#else
+  module->setTargetTriple(machine->getTargetTriple().str());
+#endif
+
+  llvm::SmallString<0> text;
+  llvm::raw_svector_ostream stream(text);
+  // LLVM aborts on IR that is not well formed.
+  if (llvm::verifyModule(*module, &stream)) internal_error(std::string(text));
+  optimise(*module, *machine);
+  if (form == CpuCode::llvm) {
+    LineDirectives lines(*module);
+    module->print(stream, &lines);
+  } else {
+    llvm::legacy::PassManager passes;
+    const auto file_type = form == CpuCode::object ? llvm::CodeGenFileType::ObjectFile
+                                                   : llvm::CodeGenFileType::AssemblyFile;
+    require(!machine->addPassesToEmitFile(passes, stream, nullptr, file_type),
+            "LLVM cannot emit code for this CPU");
+    passes.run(*module);
+  }
+  return std::string(text);
 }
 
 // Asks named libraries, not the process: a host may hide its symbols, or define others like them.
@@ -143,33 +200,17 @@ class Loader {
 
 bool has_cpu_jit() { return true; }
 
-std::string compile_for_cpu(const Kernel& kernel, CpuCode form) {
-  const std::unique_ptr<llvm::TargetMachine> machine = unwrap(host_machine().createTargetMachine());
+std::string compile_for_cpu(const Kernel& kernel, CpuCode form, Origins origins) {
   llvm::LLVMContext context;
-  const std::unique_ptr<llvm::Module> module = emit_llvm(kernel, context);
-  module->setDataLayout(machine->createDataLayout());
-#if LLVM_VERSION_MAJOR >= 21
-  module->setTargetTriple(machine->getTargetTriple());
-#else
-  module->setTargetTriple(machine->getTargetTriple().str());
-#endif
+  return compile_module(emit_llvm(kernel, context, origins), form);
+}
 
-  llvm::SmallString<0> text;
-  llvm::raw_svector_ostream stream(text);
-  // LLVM aborts on IR that is not well formed.
-  if (llvm::verifyModule(*module, &stream)) internal_error(std::string(text));
-  optimise(*module, *machine);
-  if (form == CpuCode::llvm) {
-    module->print(stream, nullptr);
-  } else {
-    llvm::legacy::PassManager passes;
-    const auto file_type = form == CpuCode::object ? llvm::CodeGenFileType::ObjectFile
-                                                   : llvm::CodeGenFileType::AssemblyFile;
-    require(!machine->addPassesToEmitFile(passes, stream, nullptr, file_type),
-            "LLVM cannot emit code for this CPU");
-    passes.run(*module);
-  }
-  return std::string(text);
+std::string compile_llvm_text(const std::string& text) {
+  llvm::LLVMContext context;
+  llvm::SMDiagnostic problem;
+  const std::unique_ptr<llvm::Module> module = llvm::parseAssemblyString(text, problem, context);
+  if (!module) fail("line {}: {}", problem.getLineNo(), problem.getMessage().str());
+  return compile_module(module, CpuCode::object);
 }
 
 std::string cpu_jit_identity() {

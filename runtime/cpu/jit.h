@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "codegen/emit_llvm.h"
 #include "runtime/backend.h"
 
 namespace braze {
@@ -11,7 +12,10 @@ namespace braze {
 bool has_cpu_jit();
 
 enum class CpuCode : uint8_t { llvm, assembly, object };
-std::string compile_for_cpu(const Kernel& kernel, CpuCode form);
+// With origins as lines, both kinds of text have an assembler's `.loc` directives.
+std::string compile_for_cpu(const Kernel& kernel, CpuCode form, Origins origins = Origins::dropped);
+// The object code of LLVM IR that a user has written.
+std::string compile_llvm_text(const std::string& text);
 
 // The versions of LLVM and the C library, and the CPU's features.
 std::string cpu_jit_identity();

@@ -81,11 +81,15 @@ class CudaBackend final : public Backend {
     return fmt::format("{} for sm_{}", nvrtc_identity(), target_.arch);
   }
 
-  // A GPU that is newer than NVRTC gets PTX, which the driver finishes.
   std::string compile(const Kernel& kernel) const override {
+    return compile_source(emit_cuda(kernel).text);
+  }
+
+  // A GPU that is newer than NVRTC gets PTX, which the driver finishes.
+  std::string compile_source(const std::string& source) const override {
     const int arch = nearest_architecture(target_.arch);
     const GpuCode form = arch == target_.arch ? GpuCode::cubin : GpuCode::ptx;
-    NvrtcResult result = compile_cuda(emit_cuda(kernel).text, arch, form);
+    NvrtcResult result = compile_cuda(source, arch, form);
     if (!result.warnings.empty()) log_message(LogLevel::debug, result.warnings);
     return std::move(form == GpuCode::cubin ? result.cubin : result.ptx);
   }
@@ -128,11 +132,7 @@ class CudaBackend final : public Backend {
 
   void release_dropped(Stream stream) override {
     const ContextScope scope(api_, context_);
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    if (api_.cuStreamIsCapturing(native(stream), &capture) != CUDA_SUCCESS ||
-        capture != CU_STREAM_CAPTURE_STATUS_NONE) {
-      return;
-    }
+    if (is_capturing(stream)) return;
     std::vector<Resource> resources;
     {
       const std::lock_guard lock(mutex_);
@@ -167,6 +167,33 @@ class CudaBackend final : public Backend {
   void synchronize(Stream stream) override {
     const ContextScope scope(api_, context_);
     api_.check(api_.cuStreamSynchronize(native(stream)), "finish the GPU's work");
+  }
+
+  bool is_capturing(Stream stream) const override {
+    const ContextScope scope(api_, context_);
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    return api_.cuStreamIsCapturing(native(stream), &capture) != CUDA_SUCCESS ||
+           capture != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  double time(const std::function<void()>& body, Stream stream) override {
+    const ContextScope scope(api_, context_);
+    const auto create = [&] {
+      CUevent event = nullptr;
+      api_.check(api_.cuEventCreate(&event, CU_EVENT_DEFAULT), "create an event");
+      return std::unique_ptr<CUevent_st, decltype(api_.cuEventDestroy)>(event, api_.cuEventDestroy);
+    };
+    const auto start = create();
+    const auto stop = create();
+    // An untimed run keeps the GPU busy while the host queues the timed one.
+    for (CUevent event : {start.get(), stop.get()}) {
+      body();
+      api_.check(api_.cuEventRecord(event, native(stream)), "record an event");
+    }
+    synchronize(stream);
+    float milliseconds = 0;
+    api_.check(api_.cuEventElapsedTime(&milliseconds, start.get(), stop.get()), "time a kernel");
+    return milliseconds / 1e3;
   }
 
   void launch(const LoadedKernel& kernel, std::span<uint64_t> arguments, LaunchSize size,

@@ -5,6 +5,10 @@
 
 #include <string_view>
 
+// Its second version came only with CUDA 12.8, and older drivers must do.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent stop);
+
 // cuda.h maps each name to its current version by a macro, so members and symbols follow it.
 #define BRAZE_DRIVER_FUNCTIONS(X) \
   X(cuCtxGetCurrent)              \
@@ -16,6 +20,10 @@
   X(cuDeviceGetCount)             \
   X(cuDeviceGetName)              \
   X(cuDevicePrimaryCtxRetain)     \
+  X(cuEventCreate)                \
+  X(cuEventDestroy)               \
+  X(cuEventElapsedTime)           \
+  X(cuEventRecord)                \
   X(cuFuncSetAttribute)           \
   X(cuGetErrorName)               \
   X(cuGetErrorString)             \

@@ -154,6 +154,7 @@ NvrtcResult compile_cuda(const std::string& source, int arch, GpuCode form) {
       fmt::format("--gpu-architecture={}_{}", form == GpuCode::cubin ? "sm" : "compute", arch);
   std::vector<const char*> options = {machine.c_str(), "--std=c++17", "--fmad=false"};
   if (form == GpuCode::cubin) options.push_back("--ptxas-options=-v");
+  if (form == GpuCode::located_ptx) options.push_back("--generate-line-info");
   // NVRTC's own cache would double Braze's, and would start the driver.
   if (std::pair(nvrtc.major, nvrtc.minor) >= std::pair(12, 9)) options.push_back("--no-cache");
 

@@ -14,7 +14,8 @@ struct KernelResources {
   int64_t shared_bytes = 0;
 };
 
-enum class GpuCode : uint8_t { ptx, cubin };
+// Located PTX has a `.loc` directive for the source line of each instruction.
+enum class GpuCode : uint8_t { ptx, located_ptx, cubin };
 
 struct NvrtcResult {
   std::string ptx;

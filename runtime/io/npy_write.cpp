@@ -63,12 +63,17 @@ class Transaction {
 
   void add(const fs::path& path, const Tensor& tensor) {
     const Tensor host = storable(tensor);
-    const std::string header = npy_header(host);
     const size_t bytes = host.element_count() * size_of(host.dtype);
+    add(path, npy_header(host), {static_cast<const char*>(host.data), bytes});
+  }
+
+  void add(const fs::path& path, std::string_view header, std::string_view body) {
     const io::File file(std::fopen(staged("new", paths_.size()).c_str(), "wbe"), std::fclose);
-    if (!file || std::fwrite(header.data(), header.size(), 1, file.get()) != 1 ||
-        (bytes > 0 && std::fwrite(host.data, bytes, 1, file.get()) != 1) ||
-        std::fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0) {
+    const auto write = [&](std::string_view bytes) {
+      return bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file.get()) == 1;
+    };
+    if (!file || !write(header) || !write(body) || std::fflush(file.get()) != 0 ||
+        fsync(fileno(file.get())) != 0) {
       fail("cannot write {}: {}", path.string(), io::last_error());
     }
     paths_.push_back(path);
@@ -118,6 +123,16 @@ void save_npy(const std::string& path, const Tensor& tensor) {
   const fs::path file(path);
   Transaction transaction(file.has_parent_path() ? file.parent_path() : ".");
   transaction.add(file, tensor);
+  transaction.commit();
+}
+
+void save_text(const std::string& path, std::string_view text) {
+  // A link, such as /dev/stdout, is followed and not replaced.
+  std::error_code error;
+  const fs::path file = fs::is_symlink(path, error) ? fs::canonical(path, error) : fs::path(path);
+  if (file.empty()) fail("cannot write '{}': it does not lead to a file", path);
+  Transaction transaction(file.has_parent_path() ? file.parent_path() : ".");
+  transaction.add(file, "", text);
   transaction.commit();
 }
 

@@ -1,3 +1,5 @@
+#include "runtime/io/traffic.h"
+
 #include <algorithm>
 
 #include "braze/trial.h"
@@ -19,7 +21,53 @@ bool is_update(const Node& node) {
          node.op == Op::scatter;
 }
 
+// Whether an output is its `into` buffer after a chain of updates.
+bool is_updated_in_place(const GraphData& graph, const Output& output) {
+  NodeId base = output.value;
+  while (is_update(graph.nodes[base])) base = graph.nodes[base].operands[0];
+  return output.into >= 0 && base == graph.inputs[output.into];
+}
+
 }  // namespace
+
+std::vector<int64_t> unfused_traffic(const GraphData& graph, const SizeValues& sizes) {
+  std::vector<bool> in_place(graph.nodes.size());
+  for (const Output& output : graph.outputs) {
+    if (!is_updated_in_place(graph, output)) continue;
+    for (NodeId id = output.value; is_update(graph.nodes[id]); id = graph.nodes[id].operands[0]) {
+      in_place[id] = true;
+    }
+  }
+  std::vector<int64_t> stored(graph.nodes.size());  // The bytes of memory behind each value.
+  std::vector<int64_t> moved(graph.nodes.size());
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    const int64_t bytes = checked_mul(evaluate(product(node.shape), sizes), size_of(node.dtype));
+    if (kind_of(node.op) == OpKind::source) {
+      stored[id] = node.op == Op::input || node.op == Op::constant ? bytes : 0;
+      continue;
+    }
+    if (kind_of(node.op) == OpKind::view) {
+      stored[id] = std::min(bytes, stored[node.operands[0]]);
+      continue;
+    }
+    stored[id] = moved[id] = bytes;
+    if (in_place[id]) {
+      const Node& update = graph.nodes[node.operands[node.op == Op::scatter ? 2 : 1]];
+      moved[id] = checked_mul(evaluate(product(update.shape), sizes),
+                              size_of(node.dtype) * (node.combine == Op::copy ? 1 : 2));
+    }
+    for (auto operand = node.operands.begin() + in_place[id]; operand != node.operands.end();
+         ++operand) {
+      if (std::find(node.operands.begin(), operand, *operand) != operand) continue;
+      const bool picks =
+          (node.op == Op::gather || node.op == Op::take) && *operand == node.operands[0];
+      moved[id] =
+          checked_add(moved[id], picks ? std::min(bytes, stored[*operand]) : stored[*operand]);
+    }
+  }
+  return moved;
+}
 
 int64_t minimum_traffic(const Graph& graph, const SizeValues& sizes) {
   const GraphData& data = graph.data();
@@ -34,13 +82,12 @@ int64_t minimum_traffic(const Graph& graph, const SizeValues& sizes) {
   };
 
   for (const Output& output : data.outputs) {
-    NodeId base = output.value;
-    while (is_update(data.nodes[base])) base = data.nodes[base].operands[0];
-    if (output.into < 0 || base != data.inputs[output.into]) {
+    if (!is_updated_in_place(data, output)) {
       need(output.value, count(output.value));
       move(output.value, count(output.value));
       continue;
     }
+    const NodeId base = data.inputs[output.into];
     for (NodeId id = output.value; id != base; id = data.nodes[id].operands[0]) {
       const Node& update = data.nodes[id];
       for (NodeId operand : std::span(update.operands).subspan(1)) need(operand, count(operand));

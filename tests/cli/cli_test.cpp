@@ -82,6 +82,51 @@ TEST_F(Cli, HelpAndVersionGoToStandardOutput) {
   }
 }
 
+TEST_F(Cli, ExplainNeedsNeitherAGpuNorNvrtc) {
+  const std::string explain =
+      "LD_LIBRARY_PATH= braze explain examples/attention.braze --target h100";
+  const std::string full = succeed(explain).out;
+  EXPECT_EQ(count(full, "\n  label "), count(full, " registers, 0 B spilled"));
+  EXPECT_TRUE(contains(full, "probs = softmax"));
+  const std::string bare = succeed("BRAZE_NVRTC=missing " + explain).out;
+  EXPECT_TRUE(
+      contains(bare, "registers, spills and occupancy are unknown: NVRTC 12 or 13 is missing"));
+  EXPECT_TRUE(contains(bare, "probs = softmax"));
+  succeed("BRAZE_NVRTC=missing " + explain + " --html page.html");
+  EXPECT_TRUE(contains(read_file(scratch / "page.html"), "// NVRTC 12 or 13 is missing"));
+}
+
+TEST_F(Cli, APageIsWrittenWholeOrNotAtAll) {
+  scratch.write("page.html", "old");
+  scratch.write("typo.braze", "output y");
+  expect_refused(1, {{"braze explain typo.braze --html page.html", "typo.braze:1"},
+                     {"trap '' XFSZ; ulimit -f 2; braze explain double.braze --html page.html",
+                      "cannot write"},
+                     {"braze explain double.braze --html missing/page.html", "cannot write"},
+                     {"mkdir folder; braze explain double.braze --html folder", "cannot write"}});
+  EXPECT_EQ(read_file(scratch / "page.html"), "old");
+  succeed("ln -s page.html link && braze explain double.braze --html link");
+  EXPECT_TRUE(read_file(scratch / "page.html").ends_with("</html>\n"));
+}
+
+TEST_F(Cli, RunReplaysADumpWithItsLayouts) {
+  for (const std::string device : {"cpu", "cuda"}) {
+    succeed(
+        "rm -rf a b; BRAZE_DUMP_DIR=a braze run examples/attention.braze --dim B=2 --dim Keys=16 "
+        "--dim Queries=8 --device " +
+        device);
+    // As though the host had passed its scores transposed.
+    succeed("sed -i 's/\\[128,8,1\\]/[128,1,16]/' a/*/call.json");
+    EXPECT_TRUE(
+        contains(succeed("BRAZE_DUMP_DIR=b braze run a/* --check").out, "device   " + device));
+    succeed("grep -F '[128,1,16]' b/*/call.json && cmp a/*/call.json b/*/call.json");
+  }
+  EXPECT_TRUE(contains(succeed("braze explain a/*").out, "Launch_Parameters"));
+  EXPECT_TRUE(contains(succeed("braze run a/* --device cpu --check").out, "probs: ok"));
+  expect_refused(1,
+                 {{"braze run a/* --dim B=3", "the dump has B=2"}, {"braze run a", "call.json"}});
+}
+
 TEST_F(Cli, WrongUsageIsStatusTwo) {
   expect_refused(2, {{"braze", "subcommand"},
                      {"braze compile double.braze", "compile"},

@@ -73,6 +73,20 @@ TEST_F(CApi, BuildsTheSameGraphAsCpp) {
   braze_text_destroy(text);
 }
 
+TEST(CCounters, AreThoseOfTheCppApi) {
+  for (const Device device : {Device{}, cuda_device()}) {
+    if (is_available(device)) compiled(doubling)({floats({1, 2}, device)});
+  }
+  braze_counters totals{};
+  ASSERT_OK(braze_get_counters(&totals));
+  EXPECT_EQ(totals.plans, counters().plans);
+  EXPECT_EQ(totals.hits, counters().hits);
+  EXPECT_EQ(totals.disk_hits, counters().disk_hits);
+  EXPECT_EQ(totals.misses, counters().misses);
+  EXPECT_EQ(totals.compile_seconds, counters().compile_seconds);
+  EXPECT_NE(braze_get_counters(nullptr), BRAZE_OK);
+}
+
 TEST_F(CApi, ReadsStridesByteOffsetsAndBools) {
   parse("input x: f32[N]\nscalar t: i32\ny = gt(x, t)\noutput y");
   Floats x = counting(6);

@@ -1,27 +1,16 @@
 // Streams, captures, several devices and driver failures.
 #include <thread>
 
-#include "runtime/cuda/driver.h"
-#include "runtime/cuda/library.h"
 #include "runtime/cuda/nvrtc.h"
+#include "tests/runtime/host.h"
 #include "tests/runtime/support.h"
 #include "tests/sim/control.h"
-
-// Calls the driver as a host would.
-#define HOST(name, ...) host_call<decltype(name)>(BRAZE_SYMBOL(name), __VA_ARGS__)
 
 namespace braze::test {
 namespace {
 
 // The simulator reads this when it starts.
 [[maybe_unused]] const int two_devices = setenv("BRAZE_SIM_DEVICES", "2", 0);
-
-template <typename Function, typename... Arguments>
-void host_call(const char* symbol, Arguments... arguments) {
-  Function* function = nullptr;
-  resolve(function, dlopen("libcuda.so.1", RTLD_NOW), symbol, "the driver");
-  driver().check(function(arguments...), symbol);
-}
 
 class Cuda : public RuntimeTest {
  protected:
