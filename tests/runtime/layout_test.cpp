@@ -1,5 +1,6 @@
 // Overlap, workspace planning and host memory, none of which needs a compiler.
 #include <map>
+#include <numeric>
 #include <random>
 #include <set>
 
@@ -13,10 +14,8 @@ namespace {
 
 // The offset of every byte of every element, repeats included.
 std::vector<int64_t> touched_bytes(const Tensor& tensor, const char* base) {
-  std::vector<int64_t> offsets;
-  for (int byte = 0; byte < size_of(tensor.dtype); ++byte) {
-    offsets.push_back(static_cast<const char*>(tensor.data) - base + byte);
-  }
+  std::vector<int64_t> offsets(size_of(tensor.dtype));
+  std::iota(offsets.begin(), offsets.end(), static_cast<const char*>(tensor.data) - base);
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     std::vector<int64_t> more;
     for (int64_t i = 0; i < tensor.shape[axis]; ++i) {
