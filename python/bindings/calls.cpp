@@ -248,11 +248,21 @@ class Dispatcher {
   nb::dict traces_;
 };
 
-Compiled compile_graph(const Graph& graph) {
+std::string dump(const Compiled& self, std::string_view what, const nb::args& inputs,
+                 std::optional<SizeValues> sizes, const std::string& target) {
+  Call call;
+  call.add_inputs(inputs, self.interface);
+  CallSpec spec{.sizes = std::move(sizes).value_or(SizeValues{})};
+  const nb::gil_scoped_release unlocked;
+  if (!call.inputs.empty()) spec = self.run.call_spec(call.inputs, {}, spec.sizes);
+  return self.run.dump(what, spec, {target});
+}
+
+Compiled compile_graph(const Graph& graph, bool autotune) {
   // The copy lets another thread go on building.
   Graph copy = graph;
   const nb::gil_scoped_release unlocked;
-  CompiledGraph run = compile(copy);
+  CompiledGraph run = compile(copy, {.autotune = autotune});
   Interface interface(copy);
   return {std::move(copy), std::move(interface), std::move(run)};
 }
@@ -292,19 +302,15 @@ void bind_compiled(nb::module_& module) {
           },
           "inputs"_a, "outputs"_a, "scalars"_a = nb::none(), "sizes"_a = nb::none(),
           "launched"_a = nb::none(), "stream"_a = nb::none(), "threads"_a = 0)
+      .def("dump", dump, "what"_a, "inputs"_a, "sizes"_a = nb::none(), "target"_a = "")
       .def(
-          "dump",
-          [](const Compiled& self, std::string_view what, const nb::args& inputs,
-             std::optional<SizeValues> sizes, const std::string& target) {
-            Call call;
-            call.add_inputs(inputs, self.interface);
-            CallSpec spec{.sizes = std::move(sizes).value_or(SizeValues{})};
-            const nb::gil_scoped_release unlocked;
-            if (!call.inputs.empty()) spec = self.run.call_spec(call.inputs, {}, spec.sizes);
-            return self.run.dump(what, spec, {target});
+          "explain",
+          [](const Compiled& self, const nb::args& inputs, std::optional<SizeValues> sizes,
+             const std::string& target) {
+            return dump(self, "explain", inputs, std::move(sizes), target);
           },
-          "what"_a, "inputs"_a, "sizes"_a = nb::none(), "target"_a = "");
-  module.def("compile", compile_graph, "graph"_a);
+          "inputs"_a, "sizes"_a = nb::none(), "target"_a = "");
+  module.def("compile", compile_graph, "graph"_a, nb::kw_only(), "autotune"_a = false);
   module.def(
       "run_reference",
       [](const Graph& graph, const nb::args& inputs, const Scalars& scalars,

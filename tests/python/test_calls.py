@@ -155,6 +155,21 @@ def test_the_reference_and_the_dumps():
     assert len(braze.compile(graph).dump("schedule", x).splitlines()) == 1
 
 
+def test_explain_speaks_of_the_arrays_and_the_target():
+    fused, x = braze.compile(braze.Graph.parse(SCALE)), np.ones((20, 30), np.float32)
+    assert "B=20 N=30" in fused.explain(x)
+    assert "occupancy" in fused.explain(sizes={"B": 64, "N": 64}, target="h100")
+    assert "<svg" in fused.dump("html", x)
+
+
+def test_a_dump_records_that_the_graph_is_autotuned(tmp_path, monkeypatch):
+    monkeypatch.setenv("BRAZE_DUMP_DIR", str(tmp_path))
+    fused = braze.compile(braze.Graph.parse(SCALE), autotune=True)
+    assert fused(np.ones((2, 3), np.float32), scalars={"t": 2}).sum() == 12
+    [call] = tmp_path.glob("*/call.json")
+    assert '"autotune": true' in call.read_text()
+
+
 def test_jit_traces_once_for_all_sizes_and_floats(device):
     traces = []
 
