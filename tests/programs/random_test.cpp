@@ -29,10 +29,10 @@ void tally(const Schedule& s, std::map<std::string, int>& launches) {
     if (!s.gpu || kind != scatter) note_with(", in vectors", s.vector > 1);
     if (!s.gpu || kind == pointwise || kind == row_reduction) note_with(", ragged", s.ragged);
     if (reduces) note_with(", split", s.split);
-    if (reduces && s.gpu) note_with(", in a cluster", s.cluster > 1);
   }
   note("rows held between passes", s.capacity > 0);
   if (!s.gpu) return note("streaming stores", s.streaming);
+  note("rows shared by a cluster", s.cluster > 1);
   note("unrolled", s.unroll > 1);
   for (const int side : {8, 32, 64}) note("tile of " + std::to_string(side), s.tile[0] == side);
   note("tile widened by the batch", std::ranges::count(s.widening, Schedule::Widening::batch) > 0);
