@@ -70,6 +70,9 @@ void Accumulator::reset(Reg slot) {
 }
 
 void Accumulator::add(Reg x, Reg mask, Reg slot) {
+  // A lone element goes to the first lane.
+  if (x.lanes() < value_.lanes())
+    mask = mask & (l_.b.special(Code::lane_numbers, {i32, value_.lanes()}) < 1);
   if (is(OnePass::Form::exponentials)) return add_exponential(x, mask, slot);
   if (is(OnePass::Form::squares)) return add_square(x, mask, slot);
   KernelBuilder& b = l_.b;

@@ -148,6 +148,12 @@ __device__ __forceinline__ void atomic_add(float* p, float x) {
   asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
 }
 )"},
+    Helper{"cluster_exit",
+           R"(// Keeps this block's shared memory alive until the others have read it.
+__device__ __forceinline__ void cluster_exit() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+}
+)"},
     Helper{"in_block", R"(// The same shared array in another block of the cluster.
 template <typename T> __device__ __forceinline__ const T* in_block(const T* p, int rank) {
   const T* mapped;

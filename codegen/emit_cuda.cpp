@@ -1,6 +1,7 @@
 #include "codegen/emit_cuda.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "codegen/cuda_expressions.h"
@@ -11,6 +12,7 @@ namespace braze {
 namespace {
 
 constexpr size_t longest_inline = 56;
+constexpr std::array barriers = {"__syncthreads();", "cluster_barrier();", "cluster_exit();"};
 
 class CudaEmitter {
  public:
@@ -328,7 +330,7 @@ class CudaEmitter {
       case Code::load: return define(id, i.type.lanes > 1 ? vector_load(i) : scalar_expression(i));
       case Code::store:
       case Code::atomic: return store(id);
-      case Code::barrier: return line(i.immediate != 0 ? "cluster_barrier();" : "__syncthreads();");
+      case Code::barrier: return line(barriers.at(i.immediate));
       case Code::loop: return loop(id);
       case Code::branch:
         line(fmt::format("if ({}) {{", text_[i.operands[0]].text));

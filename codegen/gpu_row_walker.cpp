@@ -22,7 +22,9 @@ class GpuRowWalker : public RowWalker {
     if (rows_per_block > 1)
       row_.valid =
           l_.b.named(row < l_.size(vector_count(l_.nest, g_.parallel, row_.lanes)), "has_row");
-    if (s_.shifted) head_ = l_.b.named(residue(row_.index(g_.lanes.phase), s_.vector), "head");
+    if (!s_.shifted) return;
+    head_ = l_.b.named(residue(row_.index(-g_.lanes.phase), s_.vector), "head");
+    vectors_ = l_.b.named(quotient(length() - head_, s_.vector), "vectors");
   }
 
   void for_each_row(const RowBody& body) override { body(row_, {}); }
@@ -38,7 +40,12 @@ class GpuRowWalker : public RowWalker {
 
   void sweep(const Pass& pass, Reg begin, Reg end, const PointBody& body,
              const std::function<void()>& flush) override {
+    if (s_.shifted) end = smaller(end, vectors_);
     if (s_.capacity > 0) return visit(pass, begin, end, s_.capacity, body);
+    if (s_.shifted) {
+      Point ends = locate_ends(equal(begin, l_.size(0)));
+      body(ends, {}, {});
+    }
     const int stride = members() * s_.unroll;
     // A whole number of strides, or the last visit of a block would reach into the next.
     const int block_length = std::max(steps_per_block / s_.unroll, 1) * stride;
@@ -52,11 +59,12 @@ class GpuRowWalker : public RowWalker {
  private:
   // All of a thread's loads are issued before it waits for the first.
   void visit(const Pass& pass, Reg first, Reg end, int count, const PointBody& body) {
+    const bool has_ends = s_.shifted && s_.capacity > 0;
     Stash ahead(l_, count);
     // A load that depends on an earlier pass waits for what that pass kept.
     std::vector<ScalarId> loads = pass.loads;
     std::erase_if(loads, [&](ScalarId load) {
-      bool waits = count == 1;
+      bool waits = count == 1 && !has_ends;
       for_each_dependency(l_.nest.scalars[load], [&](ScalarId id) {
         waits |= &pass != first_pass_ && first_pass_ &&
                  (l_.nest.varies_on[id] & l_.nest.axis_set(true)) != 0;
@@ -68,6 +76,10 @@ class GpuRowWalker : public RowWalker {
       Point point = locate(first + member() + k * members(), end);
       ahead.save(point, loads, k);
     });
+    if (has_ends) {
+      Point ends = locate_ends({});
+      body(ends, {}, {});
+    }
     l_.b.unrolled(count, l_.index_dtype(), [&](Reg k) {
       Point point = locate(first + member() + k * members(), end);
       ahead.restore(point, loads, k);
@@ -79,22 +91,31 @@ class GpuRowWalker : public RowWalker {
     Point point(row_, l_.nest.axis_set(true));
     point.lanes = g_.lanes;
     point.valid = point.valid & (step < end);
-    if (!s_.shifted) {
+    if (s_.shifted) {
+      point.bind(g_.lanes.axis, head_ + step * s_.vector);
+    } else {
       point.bind(g_.reduced, step);
-      return point;
     }
-    // Vectors start where memory is aligned, so the first may start before the row does.
-    point.bind(g_.lanes.axis, step * s_.vector - head_);
-    point.keep_inside();
     return point;
   }
+
+  // This thread's element of the row's head or tail, if it has one.
+  Point locate_ends(Reg wanted) {
+    Point point(row_, l_.nest.axis_set(true));
+    const Reg position = select(member() < head_, member(), member() + vectors_ * s_.vector);
+    point.bind(g_.lanes.axis, position);
+    point.valid = point.valid & wanted & (position < length());
+    return point;
+  }
+
+  Reg length() { return l_.size(l_.nest.axes[g_.lanes.axis].extent); }
 
   Lowering& l_;
   const Schedule& s_;
   const RowGeometry& g_;
   ThreadGroup group_;
   Point row_;
-  Reg head_;
+  Reg head_, vectors_;  // Of a shifted row.
   const Pass* first_pass_ = nullptr;
 };
 

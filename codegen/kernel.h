@@ -61,7 +61,7 @@ enum class Code : uint8_t {
   store,         // (pointer, offset, [mask], value). Lanes are stored in order.
   atomic,        // (pointer, offset, [mask], value): one element, combined by `op`.
   prefetch,      // (pointer, offset). Any address is allowed.
-  barrier,       // Of the block, or of the cluster if `immediate` is 1.
+  barrier,       // `immediate` is a Barrier.
   loop,          // (begin, end, step): its value is the counter. `immediate` 1 unrolls it fully.
   branch,        // (condition)
 };
@@ -69,6 +69,9 @@ enum class Code : uint8_t {
 // Bits of a load's or store's `immediate`.
 inline constexpr int aligned_access = 1;    // The address is a multiple of the vector's size.
 inline constexpr int streaming_access = 2;  // Bypass the caches.
+
+// `cluster_exit` orders no memory, so it need not wait for the stores before it.
+enum class Barrier : uint8_t { block, cluster, cluster_exit };
 
 struct Instruction {
   Code code = Code::constant;

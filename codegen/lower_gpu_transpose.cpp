@@ -154,7 +154,7 @@ class GpuTranspose {
       for (size_t i = 0; i < tiles.size(); ++i)
         write_tile(tiles[i], position, to_memory(point.value(staged_[i])));
     });
-    b.append(Code::barrier, {}, {});
+    b.barrier(Barrier::block);
     walk(0, [&](Point& point, Reg k, Reg position) {
       along.restore(point, direct, k);
       for (size_t i = 0; i < tiles.size(); ++i) {

@@ -149,7 +149,7 @@ class ReductionKernel {
         [&](Point& point, Reg slot, Reg step) {
           kept_.restore(point, kept_so_far_, step);
           for (size_t i = 0; i < accumulators.size(); ++i) {
-            const Reg x = l_.b.spread(point.value(pass.reductions[i].operand), s_.vector);
+            const Reg x = l_.b.spread(point.value(pass.reductions[i].operand), point.lanes.count);
             l_.b.origin = scalar(pass.reductions[i]).origin;
             accumulators[i].add(x, g_.by_rows ? point.own_lanes() : point.valid, slot);
           }
@@ -254,7 +254,7 @@ RowGeometry::RowGeometry(const Problem& problem, const Schedule& s)
   steps = vector_count(nest, reduced, lanes);
   if (s.shifted) {
     lanes.phase = row_phase(nest, lanes.axis, problem.facts);
-    steps = ceil_div(nest.points(reduced) + (s.vector - 1), s.vector);
+    steps = floor_div(nest.points(reduced), s.vector);
   }
   blocks = s.gpu ? ceil_div(vector_count(nest, parallel, lanes), s.threads / s.row_threads)
                  : vector_count(nest, parallel, {lanes.axis, s.vector * s.columns});

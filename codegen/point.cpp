@@ -71,10 +71,6 @@ void Point::keep_inside() {
     bind(lanes.axis, moved);
     lanes.phase = 1;  // Any phase stops the analyses from assuming alignment.
     unrepeated_ = b.op(Op::ge, {numbers, cast(first - moved, i32)});
-  } else if (l_.schedule.shifted) {
-    const DType dtype = unsigned_dtype(l_.index_dtype());
-    valid = valid & (first < extent);
-    lane_mask = cast(first + l_.lane_numbers(lanes.count), dtype) < cast(extent, dtype);
   } else {
     lane_mask = numbers < cast(smaller(extent - first, l_.size(lanes.count)), i32);
   }
@@ -300,14 +296,15 @@ Reg from_memory(Reg stored, DType dtype) {
 void Stash::save(Point& point, std::span<const ScalarId> scalars, Reg slot) {
   for (const ScalarId id : scalars) {
     const Reg value = to_memory(point.value(id));
-    Reg& variable = variables_[id];
+    Reg& variable = variables_[{id, point.lanes.count}];
     if (!variable) {
       const std::string name = name_of(l_.nest, l_.nest.scalars[id]);
       // What all lanes of an aligned vector share may differ in one that was moved back.
       const bool may_differ = l_.schedule.ragged && l_.schedule.overlapping &&
                               (l_.nest.varies_on[id] >> point.lanes.axis & 1) != 0;
       const Type type{value.dtype(), may_differ ? point.lanes.count : value.lanes()};
-      variable = l_.b.declare(Code::variable, type, slots_, name.empty() ? "held" : name + "s");
+      variable =
+          l_.b.declare(Code::variable, type, slot ? slots_ : 1, name.empty() ? "held" : name + "s");
     }
     l_.b.set(variable, slot, value);
   }
@@ -315,7 +312,8 @@ void Stash::save(Point& point, std::span<const ScalarId> scalars, Reg slot) {
 
 void Stash::restore(Point& point, std::span<const ScalarId> scalars, Reg slot) const {
   for (const ScalarId id : scalars) {
-    point.provide(id, from_memory(l_.b.get(variables_.at(id), slot), l_.nest.scalars[id].dtype));
+    point.provide(id, from_memory(l_.b.get(variables_.at({id, point.lanes.count}), slot),
+                                  l_.nest.scalars[id].dtype));
   }
 }
 

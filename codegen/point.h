@@ -76,7 +76,7 @@ Expr vector_count(const Nest& nest, std::span<const int> axes, const Lanes& lane
 Reg to_memory(Reg value);
 Reg from_memory(Reg stored, DType dtype);
 
-// Values that a thread holds for later, in numbered slots.
+// Values that a thread holds for later, in numbered slots. With no slot, there is one.
 class Stash {
  public:
   Stash(Lowering& lowering, int slots) : l_(lowering), slots_(slots) {}
@@ -87,7 +87,7 @@ class Stash {
  private:
   Lowering& l_;
   int slots_;
-  std::map<ScalarId, Reg> variables_;
+  std::map<std::pair<ScalarId, int>, Reg> variables_;  // By scalar, and the point's lanes.
 };
 
 }  // namespace braze

@@ -48,7 +48,7 @@ Reg ThreadGroup::through_memory(const Combine& combine, Reg value, bool across_b
   const Reg own_post =
       across_blocks ? residue(quotient(member_, posters), posts) : quotient(local_member_, posters);
   b.store(board, place(own_post), value, equal(residue(local_member_, posters), l_.size(0)));
-  b.append(Code::barrier, {}, {}, across_blocks ? 1 : 0);
+  b.barrier(across_blocks ? Barrier::cluster : Barrier::block);
 
   Reg result;
   for (int first = 0; first < count; first += readers) {
@@ -73,7 +73,7 @@ Reg ThreadGroup::combine(Op op, Precision precision, Reg value) {
 }
 
 void ThreadGroup::finish() {
-  if (s_.cluster > 1) l_.b.append(Code::barrier, {}, {}, 1);
+  if (s_.cluster > 1) l_.b.barrier(Barrier::cluster_exit);
 }
 
 }  // namespace braze

@@ -17,7 +17,7 @@ constexpr int max_capacity = 32;  // Vectors, each of which is unrolled.
 // Rows up to here come in many lengths, so they share kernels in powers of two.
 constexpr int common_row = 2048;
 constexpr int short_row = 32;
-constexpr int least_ragged_row = 256;
+constexpr int least_shifted_row = 256;
 // Below this a block finishes in about the time of one more launch.
 constexpr int least_split_elements = 64 << 10;
 constexpr int line_bytes = 128;
@@ -83,15 +83,17 @@ class GpuReduction {
       return direction(nest_, *a, {axis, s_.vector}, facts_) != 0;
     });
     if (!aligned && nest_.axes_where(true).size() == 1 && row_phase(nest_, axis, facts_) != 0) {
-      s_.ragged = s_.shifted = true;
-      problem_.because(
-          "rows of {} are not all aligned, so the first and last vector of each are masked",
-          facts_.peek(length_));
+      s_.shifted = true;
+      problem_.because("rows of {} are not all aligned, so each has a scalar head and tail",
+                       facts_.peek(length_));
     } else if (!aligned || !contiguous) {
       s_.vector = aligned_width(problem_, accesses, axis, s_.vector);
     }
-    const Expr vectors = ceil_div(s_.ragged ? length_ + (s_.vector - 1) : length_, s_.vector);
-    share(s_.ragged ? max(vectors, least_ragged_row / s_.vector) : vectors, 8);
+    const Expr vectors = floor_div(length_, s_.vector);
+    if (!s_.shifted) return share(vectors, 8);
+    // Each element of the head and tail needs a thread.
+    const int least_threads = std::max(8, 2 * s_.vector);
+    share(max(vectors, std::max(least_shifted_row / s_.vector, least_threads)), least_threads);
   }
 
   void lay_out_columns() {
@@ -139,9 +141,12 @@ class GpuReduction {
       const int half = most_threads / 2;
       if (hold(vectors, half / 2, 1, usual * 3 / 2) || hold(vectors, half, 1, fitting(light_load)))
         return;
-      for (int cluster = 1; cluster <= target.max_cluster; cluster *= 2) {
-        if (hold(vectors, most_threads, cluster, fitting(light_load))) return;
+      if (hold(vectors, most_threads, 1, fitting(light_load))) return;
+      // The blocks of a cluster wait for each other, and smaller ones let an SM hide more of that.
+      for (int cluster = 2; cluster <= target.max_cluster; cluster *= 2) {
+        if (hold(vectors, half, cluster, fitting(light_load))) return;
       }
+      if (hold(vectors, half, target.max_cluster, fitting(heavy_load))) return;
       if (hold(vectors, most_threads, target.max_cluster, fitting(heavy_load))) return;
       problem_.because("rows of {} do not fit in registers, so each pass reads them",
                        facts_.peek(length_));

@@ -19,7 +19,7 @@ struct Schedule {
   int unroll = 1;  // Vectors that a GPU thread loads before it uses the first.
   int threads = 1;
   bool ragged = false;   // A vector may hang over the end of its axis.
-  bool shifted = false;  // GPU: vectors start where memory is aligned, even before the row does.
+  bool shifted = false;  // GPU: a row is a scalar head, aligned vectors and a scalar tail.
   // CPU: a vector that hangs over is moved back inside and repeats some points, instead of masked.
   bool overlapping = false;
   bool streaming = false;  // Stores bypass the CPU's caches.

@@ -31,7 +31,7 @@ Target gpu_target(std::string name, int arch, int sm_count) {
           .sm_count = sm_count,
           .max_cluster = major == 9 || major == 10 ? 8 : 1,
           .bytes_in_flight = hbm ? 32 : 0,
-          .block_threads = hbm ? 256 : 128,
+
           .tile_side = hbm ? 64 : 32};
 }
 
@@ -53,7 +53,7 @@ std::vector<Target> nearby_targets(const Target& target) {
   };
   vary(&Target::tile_side, 32, target.gpu ? 64 : 128);
   if (target.gpu) {
-    vary(&Target::block_threads, 128, 512);
+    vary(&Target::block_threads, 128, 256);
     vary(&Target::bytes_in_flight, 16, 128);
     vary(&Target::row_elements, 8, 32);
   } else {

@@ -74,7 +74,7 @@ Schedule gpu_schedule(const Problem& problem, const Groups& groups) {
   }
   schedule.vector = widths[0];
   schedule.staged_vector = widths[1];
-  schedule.threads = std::min(side > medium_tile ? target.block_threads : 128,
+  schedule.threads = std::min(side > medium_tile ? 2 * target.block_threads : 128,
                               area / std::max(widths[0], widths[1]));
 
   Expr extents[2] = {nest.axes[groups.axes[0]].extent, nest.axes[groups.axes[1]].extent};

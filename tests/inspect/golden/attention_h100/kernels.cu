@@ -110,11 +110,11 @@ extern "C" __global__ void __launch_bounds__(256) braze_transpose_0(
 
 }  // namespace launch_0
 
-// launch 1 (scatter): Scatter//Launch_Parameters[block(1/1/256)/grid(1/1/256)/0]
+// launch 1 (scatter): Scatter//Launch_Parameters[block(1/1/128)/grid(1/1/512)/0]
 namespace launch_1 {
 
 // Fused ops: biased = scatter
-// Schedule: Scatter//Launch_Parameters[block(1/1/256)/grid(1/1/256)/0]
+// Schedule: Scatter//Launch_Parameters[block(1/1/128)/grid(1/1/512)/0]
 // Compile with --fmad=false: every FMA that is allowed is written out.
 
 template <int bytes> struct Bits;
@@ -159,7 +159,7 @@ __device__ __forceinline__ void atomic_add(float* p, float x) {
   else atomic_update(p, [=](float old) { return old + x; });
 }
 
-extern "C" __global__ void __launch_bounds__(256) braze_scatter_1(
+extern "C" __global__ void __launch_bounds__(128) braze_scatter_1(
     const float* __restrict__ bias,
     const int* __restrict__ boosted,
     int* __restrict__ index_error,
@@ -170,7 +170,7 @@ extern "C" __global__ void __launch_bounds__(256) braze_scatter_1(
 ) {
   const int block = blockIdx.x;
   const int thread = threadIdx.x;
-  const int item = (block * 256) + thread;
+  const int item = (block * 128) + thread;
   const int i0 = item >> 2;
   const int t0 = i0 * 4;
   const int i1 = item - t0;
