@@ -137,7 +137,8 @@ std::vector<std::string> calls_of(const std::vector<std::string>& ops, DType dty
                                   const std::string& arguments) {
   std::vector<std::string> calls;
   for (const std::string& op : ops) {
-    if (supports(op, std::vector(arity, dtype))) calls.push_back(op + "(" + arguments + ")");
+    if (supports(op, std::vector(arity, dtype)))
+      calls.push_back(fmt::format("{}({})", op, arguments));
   }
   return calls;
 }

@@ -27,10 +27,9 @@ std::string expanded(const Case& test, int id, std::string text, const std::vect
   const Step& step = test.steps[id];
   for (size_t i = step.operands.size(); i-- > 0;) {
     const int operand = step.operands[i];
-    const std::string number = std::to_string(i);
-    text = replaced(text, "@" + number, value_name(operand));
-    text = replaced(text, "&" + number, magnitude(operand));
-    text = replaced(text, "~" + number,
+    text = replaced(text, fmt::format("@{}", i), value_name(operand));
+    text = replaced(text, fmt::format("&{}", i), magnitude(operand));
+    text = replaced(text, fmt::format("~{}", i),
                     inexact[operand]
                         ? fmt::format("e{}", operand)
                         : fmt::format("full({}, 0, f64)", list_text(test.steps[operand].shape)));
@@ -86,6 +85,7 @@ std::vector<bool> Case::live_steps() const {
 
 std::vector<bool> Case::inexact_steps() const {
   std::vector<bool> inexact;
+  inexact.reserve(steps.size());
   for (const Step& step : steps) {
     inexact.push_back(!step.error.own.empty() ||
                       std::ranges::any_of(step.operands, [&](int id) { return inexact[id]; }));

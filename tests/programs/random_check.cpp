@@ -171,8 +171,10 @@ class Trial {
   // What went wrong, if anything did.
   std::string run(Compiled& compiled, const std::vector<Tensor>& expected, Verdict& verdict) {
     std::vector<Tensor> buffers;
+    buffers.reserve(before_.size());
     for (const Tensor& buffer : before_) buffers.push_back(on_device(buffer));
     std::vector<Tensor> outputs;
+    outputs.reserve(outputs_.size());
     for (const Placed& output : outputs_) outputs.push_back(output.in(buffers));
     if (!call_.supplies_outputs) outputs.clear();
     const std::vector<Tensor> inputs = inputs_in(buffers);
@@ -255,6 +257,7 @@ class Trial {
 
   std::vector<Tensor> inputs_in(const std::vector<Tensor>& buffers) const {
     std::vector<Tensor> tensors;
+    tensors.reserve(inputs_.size());
     for (const auto& input : inputs_) tensors.push_back(input.second.in(buffers));
     return tensors;
   }

@@ -149,7 +149,7 @@ void Draft::choose_sizes() {
   const bool alike = dice.chance(is_large() ? 35 : 25);
   Size previous = 0;
   for (const int axis : dice.permutation(rank)) {
-    const auto root = static_cast<int64_t>(std::pow(room, 1.0 / left) + 0.5);
+    const int64_t root = std::llround(std::pow(room, 1.0 / left));
     const int64_t most = --left == 0                     ? room
                          : alike                         ? root
                          : is_large() && dice.chance(70) ? 8

@@ -1,4 +1,6 @@
 // Graphs that once gave a wrong answer or a crash, shrunk.
+#include <fmt/format.h>
+
 #include "tests/programs/harness.h"
 #include "tests/programs/random_case.h"
 
@@ -75,8 +77,9 @@ TEST_P(Regressions, AnOutputThatAlsoFeedsAnEmptyReductionIsWrittenWhole) {
 TEST_P(Regressions, AChainOfReshapesThatAlsoAddOnesCompiles) {
   std::string text = "input x0: f32[6, 10]\n";
   for (int i = 0; i < 40; ++i) {
-    text += "x" + std::to_string(i + 1) + " = transpose(reshape(transpose(reshape(x" +
-            std::to_string(i) + ", [1, 4, 15]), 1, 2), [10, 6]), 0, 1)\n";
+    text += fmt::format(
+        "x{} = transpose(reshape(transpose(reshape(x{}, [1, 4, 15]), 1, 2), [10, 6]), 0, 1)\n",
+        i + 1, i);
   }
   const Graph graph = Graph::parse(text + "output x40");
   check_on(device(), graph, random_inputs(graph, {}));
