@@ -49,6 +49,14 @@ def test_explain_gives_regions_kernels_and_fallbacks(device):
     assert weight.grad is None
 
 
+def test_explain_never_meets_the_limit_on_recompiling():
+    def function(x):
+        return x + 1
+
+    with torch._dynamo.config.patch(recompile_limit=1):
+        assert [braze.torch.explain(function, torch.ones(2)).fused_ops for _ in range(2)] == [1, 1]
+
+
 def test_fallback_can_be_forbidden_and_options_are_checked():
     x = torch.ones(3)
     with pytest.raises(Exception, match=r"cumsum\.default would fall back: Braze has no such op"):

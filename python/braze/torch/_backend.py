@@ -56,13 +56,17 @@ backend = Backend()
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     """Compiles and calls `function`, and reports what was fused and what fell back.
 
-    Where a result needs a gradient, the backward pass runs too. No `.grad` changes.
+    Where a result needs a gradient, the backward pass runs too. No `.grad` changes. Like
+    Dynamo's own `explain`, it resets Dynamo, whose limit on recompiling would otherwise count it.
     """
     own = Backend()
-    result = torch.compile(function, backend=own)(*args, **kwargs)
-    roots = [each for each in tree_leaves(result) if getattr(each, "grad_fn", None)]
-    if roots:
-        torch.autograd.grad(roots, _leaves_of(roots), [torch.ones_like(each) for each in roots])
+    torch.compiler.reset()
+    try:
+        result = torch.compile(function, backend=own)(*args, **kwargs)
+        if roots := [each for each in tree_leaves(result) if getattr(each, "grad_fn", None)]:
+            torch.autograd.grad(roots, _leaves_of(roots), list(map(torch.ones_like, roots)))
+    finally:
+        torch.compiler.reset()
     return own.report
 
 
