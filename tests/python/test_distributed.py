@@ -14,6 +14,19 @@ import braze
 RANKS = 2
 
 
+class Classifier(nn.Module):
+    """Under DistributedDataParallel, Dynamo compiles no model whose code is all PyTorch's own."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(12, 32), nn.GELU(), nn.LayerNorm(32), nn.Linear(32, 5)
+        )
+
+    def forward(self, x):
+        return self.layers(x)
+
+
 def train(model, batches):
     optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
     for x, labels in batches:
@@ -25,7 +38,7 @@ def train(model, batches):
 def run_rank(rank, folder):
     distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=RANKS)
     torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(12, 32), nn.GELU(), nn.LayerNorm(32), nn.Linear(32, 5))
+    model = Classifier()
     alone = copy.deepcopy(model)
     batches = [(torch.randn(16, 12), torch.randint(5, (16,))) for _ in range(3)]
     train(alone, batches)

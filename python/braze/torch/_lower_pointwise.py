@@ -182,9 +182,9 @@ def copy(b: Builder, x: Value, source: Value, non_blocking: bool = False) -> Val
 
 @lowers("empty_like")
 def empty_like(b: Builder, x: Value, **options: Any) -> int:
-    """Decompositions copy into one of these to choose a layout."""
+    """PyTorch overwrites one of these to choose a layout."""
     _check_options(options)
-    if any(user.target not in overloads("copy") for user in b.node.users):
+    if any(user.target not in overloads("copy fill.Scalar") for user in b.node.users):
         raise Unsupported("it only allocates")
     return 0
 

@@ -1,0 +1,15 @@
+if(NOT BRAZE_PYTHON)
+  return()
+endif()
+
+# Importing PyTorch is slow, so the files share three processes. They keep its bytecode.
+function(python_test name)
+  add_test(NAME python.${name} COMMAND ${Python_EXECUTABLE} -m pytest -q ${ARGN}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(python.${name} PROPERTIES COST 100 ENVIRONMENT
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=")
+endfunction()
+
+python_test(package --ignore=test_models.py --ignore=test_opinfo.py)
+python_test(models test_models.py)
+python_test(opinfo test_opinfo.py)
