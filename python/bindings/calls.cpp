@@ -57,7 +57,7 @@ class Call {
     }
   }
 
-  void add_scalar(std::string name, nb::handle number) {
+  void add_scalar(const std::string& name, nb::handle number) {
     try {
       options.scalars[name] =
           std::visit([](auto value) { return ScalarValue(value); }, literal_of(number).value);
@@ -220,7 +220,7 @@ class Dispatcher {
     if (nested) return nb::find(*this).attr("__wrapped__")(*args, **kwargs);
 
     nb::object full_key = nb::bytes(key.data(), key.size());
-    if (constants.size() > 0) full_key = nb::make_tuple(full_key, nb::tuple(constants));
+    if (!constants.empty()) full_key = nb::make_tuple(full_key, nb::tuple(constants));
     nb::object entry = nb::borrow(PyDict_GetItemWithError(traces_.ptr(), full_key.ptr()));
     if (PyErr_Occurred()) throw nb::python_error();
     if (!entry) traces_[full_key] = entry = trace(call, args, kwargs);

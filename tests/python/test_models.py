@@ -69,11 +69,6 @@ def load(name, device):
     return model.to(device).eval(), {key: value.to(device) for key, value in batch.items()}
 
 
-def assert_matches(actual, expected, scale):
-    """Rounding errors grow with a tensor's largest elements, whatever the size of each one."""
-    assert_close(actual, expected, rtol=1e-4, atol=1e-4 * scale)
-
-
 def assert_mostly_fused(report):
     print(str(report).splitlines()[0], dict(report.fallbacks))
     assert report.fused_ops > 0 and report.coverage >= 0.95, str(report)
@@ -84,7 +79,7 @@ def test_logits_match(name, device):
     (model, batch), backend = load(name, device), Backend()
     expected = model(**batch).logits
     actual = torch.compile(model, backend=backend, fullgraph=True)(**batch).logits
-    assert_matches(actual, expected, expected.std().item())
+    assert_close(actual, expected, rtol=1e-4, atol=1e-4 * expected.std().item())
     assert_mostly_fused(backend.report)
 
 
@@ -102,14 +97,25 @@ def test_a_training_step_gives_the_same_gradients(name, device):
     batch["labels"] = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
     if not is_encoder(name):
         batch["use_cache"] = False
-    twin = copy.deepcopy(model)
-    expected = twin(**batch).loss
-    actual = torch.compile(model, backend=backend)(**batch).loss
-    expected.backward()
-    actual.backward()
-    assert_close(actual, expected, rtol=1e-5, atol=1e-5)
-    largest = max(each.grad.abs().max().item() for each in twin.parameters())
-    for ours, theirs in zip(model.parameters(), twin.parameters(), strict=True):
+    eager, exact = copy.deepcopy(model), copy.deepcopy(model).double()
+    losses = [each(**batch).loss for each in (torch.compile(model, backend=backend), eager)]
+    # A model's own loss is in f32, whatever its dtype.
+    logits, labels = exact(**batch).logits, batch["labels"]
+    if not is_encoder(name):
+        logits, labels = logits[:, :-1], labels[:, 1:]
+    losses.append(torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten()))
+    for loss in losses:
+        loss.backward()
+    assert_close(losses[0], losses[1], rtol=1e-5, atol=1e-5)
+
+    # Pretrained models magnify rounding, so both are measured against the gradients in f64.
+    gradients = [[each.grad for each in m.parameters()] for m in (model, eager, exact)]
+    largest, worst = max(each.abs().max().item() for each in gradients[2]), torch.zeros(2)
+    for ours, theirs, wide in zip(*gradients, strict=True):
         # A key's bias has a gradient of zero but for rounding, so each scale has a floor.
-        assert_matches(ours.grad, theirs.grad, max(theirs.grad.abs().max().item(), largest * 1e-3))
+        scale = max(wide.abs().max().item(), largest * 1e-3)
+        errors = torch.tensor([(each - wide).abs().max().item() / scale for each in (ours, theirs)])
+        assert errors[0] <= 1e-4 + errors[1], errors
+        worst = torch.maximum(worst, errors)
+    print(f"largest gradient error: {worst[0]:.1e}, and {worst[1]:.1e} in eager mode")
     assert_mostly_fused(backend.report)
