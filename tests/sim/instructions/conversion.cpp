@@ -58,7 +58,7 @@ uint64_t clamp_to_integer(double value, Type type, Type source_type) {
     const bool gives_top_bit = type.bits == 64 || source_type.bits == 64;
     return extend(uint64_t{gives_top_bit} << (type.bits - 1), type);
   }
-  if (value >= static_cast<double>(largest(type))) return largest(type);
+  if (value >= power_of_two(type.bits - (type.kind == Type::signed_integer))) return largest(type);
   if (value <= static_cast<double>(smallest(type))) return smallest(type);
   return value < 0 ? static_cast<int64_t>(value) : static_cast<uint64_t>(value);
 }
