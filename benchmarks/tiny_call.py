@@ -6,8 +6,8 @@ import torch
 
 import braze
 
-CALLS = 2000
-ROUNDS = 50
+CALLS = 100
+ROUNDS = 500
 
 
 def main() -> None:

@@ -40,7 +40,7 @@ def is_encoder(name):
     return Path(name).name.startswith("bert")
 
 
-def load(name, device):
+def load(name, device, padding_side="left"):
     """A model in f32 without dropout, and a padded batch for it."""
     auto = (
         transformers.AutoModelForMaskedLM if is_encoder(name) else transformers.AutoModelForCausalLM
@@ -55,11 +55,11 @@ def load(name, device):
             "input_ids": torch.randint(3, 211, (2, 11)),
             "attention_mask": torch.ones(2, 11).long(),
         }
-        batch["attention_mask"][1, :3] = 0
+        batch["attention_mask"][1, slice(3) if padding_side == "left" else slice(-3, None)] = 0
     else:
         try:
             model = auto.from_pretrained(name, **options)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side=padding_side)
         except OSError:
             if name in REAL:
                 raise
@@ -93,7 +93,8 @@ def test_greedy_generation_gives_the_same_tokens(decoder, device):
 
 
 def test_a_training_step_gives_the_same_gradients(name, device):
-    (model, batch), backend = load(name, device), Backend()
+    # Padding on the left masks whole rows, which are NaN in Llama's f64 form.
+    (model, batch), backend = load(name, device, padding_side="right"), Backend()
     batch["labels"] = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
     if not is_encoder(name):
         batch["use_cache"] = False
