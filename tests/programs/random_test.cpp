@@ -27,7 +27,8 @@ void tally(const Schedule& s, std::map<std::string, int>& launches) {
     const bool reduces = kind == row_reduction || kind == column_reduction;
     note_with("", true);
     if (!s.gpu || kind != scatter) note_with(", in vectors", s.vector > 1);
-    if (!s.gpu || kind == pointwise || kind == row_reduction) note_with(", ragged", s.ragged);
+    if (!s.gpu || kind == pointwise || kind == row_reduction)
+      note_with(", ragged", (s.ragged || s.shifted));
     if (reduces) note_with(", split", s.split);
   }
   note("rows held between passes", s.capacity > 0);
