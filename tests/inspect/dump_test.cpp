@@ -29,7 +29,7 @@ class Dumps : public DeviceTest {
   std::string whole_text(const std::string& folder) const {
     std::string text;
     for (const std::string& name : scratch.list(folder)) {
-      text += name + read_file(scratch / folder + "/" + name);
+      text.append(name).append(read_file((scratch / folder).append("/").append(name)));
     }
     return text;
   }

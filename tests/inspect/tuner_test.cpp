@@ -49,7 +49,10 @@ class Tuning : public DeviceTest {
     fused({total, x}, {.scalars = {{"s", 2}}, .stream = stream, .launched = &launched});
     synchronize(device, stream);
     Floats expected(side * side);
-    for (int i = 0; i < side * side; ++i) expected[i] = 1 + 2 * (i % side * side + i / side);
+    for (int i = 0; i < side * side; ++i) {
+      const int transposed = i % side * side + i / side;
+      expected[i] = 1 + 2 * transposed;
+    }
     EXPECT_TRUE(values_of(total) == expected);
     return launched.at(0);
   }
