@@ -1,10 +1,11 @@
-// How segmenting, scheduling and lowering grow with the number of ops. No code is generated.
+// How segmenting and scheduling grow with the number of ops, alone and with lowering to Kernel IR.
 #include <benchmark/benchmark.h>
 
 #include <deque>
 
 #include "braze/ops.h"
 #include "codegen/variant.h"
+#include "scheduler/scheduler.h"
 #include "scheduler/segmenter.h"
 
 namespace {
@@ -42,11 +43,20 @@ void diamonds(Graph& graph, const Value& x, int ops) {
   graph.output("y", y);
 }
 
-// Returns the number of launches.
-int64_t plan(const GraphData& graph, const Target& target) {
+void schedule(const Segmentation& segmentation, const Fusion& fusion,
+              std::span<const int64_t> values, const Target& target) {
+  Facts facts(values);
+  std::vector<std::string> reasons;
+  if (const std::optional<Nest> nest = specialise(fusion, segmentation, facts)) {
+    benchmark::DoNotOptimize(choose_schedule({*nest, target, facts, reasons}));
+  }
+}
+
+// Returns the number of fusions.
+int64_t plan(const GraphData& graph, const Target& target, bool lowers) {
   const std::vector<int64_t> sizes(graph.symbols.size(), 1024);
   const Segmentation segmentation = segment(graph);
-  int64_t launches = 0;
+
   for (const Fusion& fusion : segmentation.fusions) {
     std::vector<Layout> layouts;
     for (const int buffer : fusion.buffers) {
@@ -56,17 +66,21 @@ int64_t plan(const GraphData& graph, const Target& target) {
       }
       layouts.push_back({.strides = row_major_strides(shape)});
     }
-    launches += make_variant(graph, segmentation, fusion, call_values(sizes, layouts), target)
-                    .launches.size();
+    const std::vector<int64_t> values = call_values(sizes, layouts);
+    if (lowers) {
+      benchmark::DoNotOptimize(make_variant(graph, segmentation, fusion, values, target));
+    } else {
+      schedule(segmentation, fusion, values, target);
+    }
   }
-  return launches;
+  return segmentation.fusions.size();
 }
 
-void scale(benchmark::State& state, Builder build, const Target& target) {
+void scale(benchmark::State& state, Builder build, const Target& target, bool lowers) {
   Graph graph;
   build(graph, graph.input("x", f32, {"N", "N"}), state.range(0));
   for ([[maybe_unused]] auto iteration : state) {
-    state.counters["launches"] = plan(graph.data(), target);
+    state.counters["fusions"] = plan(graph.data(), target, lowers);
   }
   state.counters["ops/s"] = {static_cast<double>(state.range(0)),
                              benchmark::Counter::kIsIterationInvariantRate};
@@ -79,10 +93,13 @@ int main(int argc, char** argv) {
       {"chain", chain}, {"fan_in", fan_in}, {"fan_out", fan_out}, {"diamonds", diamonds}};
   for (const auto& [name, build] : builders) {
     for (const Target& target : {cpu_target(32, 32 << 20), named_gpu_target("h100")}) {
-      benchmark::RegisterBenchmark((name + "/" + target.name).c_str(), scale, build, target)
-          ->RangeMultiplier(10)
-          ->Range(100, 10'000)
-          ->Unit(benchmark::kMillisecond);
+      for (const bool lowers : {false, true}) {
+        const std::string title = name + "/" + target.name + (lowers ? "/lowered" : "/scheduled");
+        benchmark::RegisterBenchmark(title.c_str(), scale, build, target, lowers)
+            ->RangeMultiplier(10)
+            ->Range(100, 10'000)
+            ->Unit(benchmark::kMillisecond);
+      }
     }
   }
   benchmark::Initialize(&argc, argv);
