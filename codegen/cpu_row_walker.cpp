@@ -32,7 +32,7 @@ class CpuRow : public RowWalker {
         passes_(passes),
         tile_(tile),
         row_(top, ~l_.nest.axis_set(true)),
-        next_row_(top, ~AxisSet{0}) {
+        next_row_(top, every_axis) {
     row_.bind(g_.parallel, task);
     next_row_.bind(g_.parallel, task + 1);
   }
@@ -82,7 +82,7 @@ class CpuRow : public RowWalker {
 class CpuPanel : public RowWalker {
  public:
   CpuPanel(Lowering& lowering, const RowGeometry& geometry, Point& top, Reg task)
-      : l_(lowering), g_(geometry), outer_(top, ~AxisSet{0}), results_(l_, slots()) {
+      : l_(lowering), g_(geometry), outer_(top, every_axis), results_(l_, slots()) {
     const int width = slots() * g_.lanes.count;
     const Expr& extent = l_.nest.axes[g_.lanes.axis].extent;
     const std::span<const int> outer_axes = std::span(g_.parallel).first(g_.parallel.size() - 1);

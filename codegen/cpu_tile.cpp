@@ -5,7 +5,6 @@
 namespace braze {
 namespace {
 
-constexpr int cache_line_bytes = 64;
 constexpr int prefetch_columns = 16;  // Each is a stream of its own, too short for the hardware.
 
 // Interleaving is one instruction only within 128 bits, so those parts are transposed first and

@@ -7,6 +7,7 @@
 
 #include "codegen/llvm_ops.h"
 #include "ir/check.h"
+#include "scheduler/target.h"
 
 namespace braze {
 namespace {
@@ -14,7 +15,6 @@ namespace {
 using llvm::Value;
 
 constexpr int max_vector_bytes = 512;
-constexpr int cache_line_bytes = 64;
 
 void add_line_table(llvm::Function& function) {
   llvm::DIBuilder debug(*function.getParent());
@@ -324,6 +324,7 @@ class LlvmEmitter {
       case Code::shuffle: return shuffle(i);
       case Code::any: return ir_.CreateOrReduce(values_[i.operands[0]]);
       case Code::fold: return fold(i);
+
       case Code::variable:
         return allocate(i.immediate > 1 ? llvm::ArrayType::get(type_of(i.type), i.immediate)
                                         : type_of(i.type));

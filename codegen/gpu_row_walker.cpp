@@ -37,6 +37,10 @@ class GpuRowWalker : public RowWalker {
     return group_.combine(op, precision, value);
   }
   void finish() override { group_.finish(); }
+  Reg scattered_start() override {
+    const Reg start = group_.row() * s_.scattered_row;
+    return s_.shifted ? start + residue(head_ * -1, s_.vector) : start;
+  }
 
   void sweep(const Pass& pass, Reg begin, Reg end, const PointBody& body,
              const std::function<void()>& flush) override {

@@ -54,7 +54,7 @@ enum class Code : uint8_t {
   exchange,      // (value): that of the thread whose index differs by xor `immediate`, in one warp.
   shared,        // A pointer to `immediate` elements of shared memory.
   peer_shared,   // (shared, rank): the same array in another block of the cluster.
-  variable,      // `immediate` slots of the type, private to the thread.
+  variable,      // `immediate` slots of the type, private to the thread. On the CPU, a pointer too.
   get,           // (variable, [slot])
   set,           // (variable, [slot], value)
   load,          // (pointer, offset, [mask]). One offset: consecutive elements. Masked lanes are 0.

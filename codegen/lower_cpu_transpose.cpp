@@ -29,7 +29,7 @@ Launch lower_cpu_transpose(Lowering& l) {
   CpuTile tile(l, inner);
   l.for_each_task([&](Reg task) {
     const std::vector<Reg> at = l.decompose(task, tasks);
-    Point outer(top, ~AxisSet{0});
+    Point outer(top, every_axis);
     outer.bind(batch, at[0]);
     const Reg first_row = at[2] * s.tile[1];
     const Reg first_column = at[1] * s.tile[0];

@@ -81,7 +81,7 @@ class GpuTranspose {
       Reg inside[2];
       inside[g] = residue(item, s_.tile[g]);
       inside[1 - g] = quotient(item, s_.tile[g]);
-      Point point(top_, ~AxisSet{0});
+      Point point(top_, every_axis);
       point.lanes = {axes_[g], widths_[g]};
       locate(point, inside);
       body(point, k, inside[0] * s_.tile[1] + inside[1]);

@@ -7,7 +7,6 @@
 namespace braze {
 namespace {
 
-constexpr AxisSet every_axis = ~AxisSet{0};
 constexpr int task_elements = 4096;  // Enough to hide the cost of finding a task's coordinates.
 constexpr int scatter_task_elements = 256;
 

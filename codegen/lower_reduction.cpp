@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "codegen/accumulator.h"
-#include "codegen/row_walker.h"
+#include "codegen/scattered_rows.h"
 
 namespace braze {
 namespace {
@@ -75,7 +75,7 @@ class ReductionKernel {
     const Lanes tiled{s_.staged_axis, s_.tile[1]};
     tile_.emplace(l_, g_.lanes.axis);
     l_.for_each_task([&](Reg task) {
-      Point outer(top, ~AxisSet{0});
+      Point outer(top, every_axis);
       outer.lanes = tiled;
       outer.bind(g_.parallel, task);
       outer.lanes = {};
@@ -112,6 +112,7 @@ class ReductionKernel {
   void start(Point& top, Reg task) {
     walker_ = s_.gpu ? walk_gpu_rows(l_, g_, top, task)
                      : walk_cpu_rows(l_, g_, top, task, passes_, tile_ ? &*tile_ : nullptr);
+    scattered_.emplace(l_, *walker_);
   }
 
   const Scalar& scalar(const Reduction& reduction) const {
@@ -144,19 +145,23 @@ class ReductionKernel {
     std::function<void()> flush;
     if (s_.gpu || std::ranges::any_of(accumulators, &Accumulator::is_blocked))
       flush = [&] { for_all(&Accumulator::flush); };
+    scattered_->load_ahead(pass);
     walker_->sweep(
         pass, begin, end,
         [&](Point& point, Reg slot, Reg step) {
           kept_.restore(point, kept_so_far_, step);
+          scattered_->provide(point);
           for (size_t i = 0; i < accumulators.size(); ++i) {
             const Reg x = l_.b.spread(point.value(pass.reductions[i].operand), point.lanes.count);
             l_.b.origin = scalar(pass.reductions[i]).origin;
             accumulators[i].add(x, g_.by_rows ? point.own_lanes() : point.valid, slot);
           }
           kept_.save(point, pass.keeps, step);
+          scattered_->fill(pass, point);
           point.store(pass.stores);
         },
         flush);
+    scattered_->update(pass);
     kept_so_far_.insert(kept_so_far_.end(), pass.keeps.begin(), pass.keeps.end());
     if (!accumulators.empty())
       walker_->for_each_row(
@@ -239,6 +244,7 @@ class ReductionKernel {
   Scratch& scratch_;
   std::unique_ptr<RowWalker> walker_;
   std::optional<CpuTile> tile_;
+  std::optional<ScatteredRows> scattered_;
   Stash kept_;
   std::vector<ScalarId> kept_so_far_;
 };

@@ -16,6 +16,12 @@ std::string name_for(const Expr& e) {
 
 }  // namespace
 
+Reg to_memory(Reg value) { return cast(value, memory_dtype(value.dtype())); }
+
+Reg from_memory(Reg stored, DType dtype) {
+  return dtype == boolean ? differ(stored, stored.like(0)) : stored;
+}
+
 Reg Lowering::size(const Expr& host, DType dtype) {
   if (host.is_constant()) return b.constant(integer_to_bits(host.constant(), dtype), dtype);
   return b.parameter({.dtype = dtype, .value = host, .name = name_for(host)});
@@ -24,7 +30,7 @@ Reg Lowering::size(const Expr& host, DType dtype) {
 Reg Lowering::buffer(int index) {
   const Nest::Memory& memory = nest.memory[index];
   return b.parameter({.kind = Parameter::Kind::buffer,
-                      .dtype = memory.dtype == boolean ? u8 : memory.dtype,
+                      .dtype = memory_dtype(memory.dtype),
                       .index = index,
                       .written = nest.is_written(index),
                       .name = memory.name});
@@ -57,6 +63,22 @@ std::vector<Reg> Lowering::decompose(Reg linear, std::span<const Expr> extents) 
   return coordinates;
 }
 
+void Lowering::scatter(Reg pointer, Reg offset, Reg value, Reg mask, Op combine) {
+  if (value.dtype() == boolean && (combine == Op::add || combine == Op::mul))
+    combine = combine == Op::add ? Op::maximum : Op::minimum;
+  value = to_memory(value);
+  if (target.gpu) {
+    b.append(Code::atomic, value.type(), {pointer, offset, mask, value}, 0, combine);
+    return;
+  }
+  if (combine != Op::copy) {
+    const DType wide = is_half(value.dtype()) ? f32 : value.dtype();
+    const Reg old = b.load(pointer, offset, value.lanes(), mask);
+    value = cast(b.op(combine, {cast(old, wide), cast(value, wide)}), value.dtype());
+  }
+  b.store(pointer, offset, value, mask);
+}
+
 void Lowering::for_each_task(const std::function<void(Reg)>& body) {
   if (target.gpu) return body(b.special(Code::block, {index_dtype()}));
   b.loop("task", b.special(Code::first_task, {}), b.special(Code::end_task, {}), 1, body);
@@ -76,6 +98,7 @@ Launch Lowering::finish(const Expr& grid) {
   kernel.threads = schedule.threads;
   kernel.cluster = schedule.cluster;
   verify(kernel);
+
   return {std::move(kernel), schedule, grid, nest.points()};
 }
 

@@ -7,6 +7,11 @@
 
 namespace braze {
 
+// Bools are bytes in memory.
+inline DType memory_dtype(DType dtype) { return dtype == boolean ? u8 : dtype; }
+Reg to_memory(Reg value);
+Reg from_memory(Reg stored, DType dtype);
+
 // One kernel in the making.
 struct Lowering {
   const Nest& nest;
@@ -28,6 +33,9 @@ struct Lowering {
   Reg divide(Reg value, const Expr& divisor);
   // The row-major coordinates of `linear`. The first is not wrapped.
   std::vector<Reg> decompose(Reg linear, std::span<const Expr> extents);
+
+  // One update of a scatter: `value` meets the old element by `combine`. Atomic on a GPU.
+  void scatter(Reg pointer, Reg offset, Reg value, Reg mask, Op combine);
 
   // The body gets the block's index on a GPU, and each task in turn on the CPU.
   void for_each_task(const std::function<void(Reg)>& body);

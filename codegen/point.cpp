@@ -92,7 +92,7 @@ Reg Point::evaluate(const Scalar& scalar) {
     case Scalar::Kind::literal: return l_.b.constant(scalar.bits, scalar.dtype);
     case Scalar::Kind::argument:
       return from_memory(l_.b.parameter({.kind = Parameter::Kind::scalar,
-                                         .dtype = scalar.dtype == boolean ? u8 : scalar.dtype,
+                                         .dtype = memory_dtype(scalar.dtype),
                                          .index = static_cast<int>(scalar.bits),
                                          .name = scalar.name}),
                          scalar.dtype);
@@ -103,7 +103,7 @@ Reg Point::evaluate(const Scalar& scalar) {
     case Scalar::Kind::load: return load(scalar.access);
     case Scalar::Kind::compute: return compute(scalar);
     case Scalar::Kind::check: return check(scalar);
-    default: internal_error("a reduction's result is used before its pass");
+    default: internal_error("a value of a whole row is used before its pass");
   }
 }
 
@@ -185,25 +185,11 @@ void Point::write(const Store& store) {
   KernelBuilder& b = l_.b;
   const Reg pointer = l_.buffer(store.access.buffer);
   const Address at = locate(store.access);
-  Reg stored = b.spread(to_memory(value(store.value)), at.lanes);
+  Reg stored = b.spread(value(store.value), at.lanes);
   if (at.downward) stored = reversed(stored);
-  Op combine = store.combine;
-  if (l_.nest.memory[store.access.buffer].dtype == boolean &&
-      (combine == Op::add || combine == Op::mul)) {
-    combine = combine == Op::add ? Op::maximum : Op::minimum;
-  }
-  if (l_.nest.scatter && l_.target.gpu) {
-    b.append(Code::atomic, stored.type(), {pointer, at.offset, at.mask, stored}, 0, combine);
-    return;
-  }
-  if (combine != Op::copy) {
-    const DType wide = is_half(stored.dtype()) ? f32 : stored.dtype();
-    stored = cast(b.op(combine, {cast(b.load(pointer, at.offset, at.lanes, at.mask), wide),
-                                 cast(stored, wide)}),
-                  stored.dtype());
-  }
+  if (l_.nest.scatter) return l_.scatter(pointer, at.offset, stored, at.mask, store.combine);
   const bool streams = l_.schedule.streaming && !store.per_row && !at.mask && lanes.phase == 0;
-  b.store(pointer, at.offset, stored, at.mask, streams ? streaming_access : at.flags);
+  b.store(pointer, at.offset, to_memory(stored), at.mask, streams ? streaming_access : at.flags);
 }
 
 void Point::store(std::span<const Store* const> stores) {
@@ -286,11 +272,6 @@ Reg Point::index(const Atom& atom, bool each_lane) {
 
 Expr vector_count(const Nest& nest, std::span<const int> axes, const Lanes& lanes) {
   return product(vector_extents(nest, axes, lanes));
-}
-
-Reg to_memory(Reg value) { return value.dtype() == boolean ? cast(value, u8) : value; }
-Reg from_memory(Reg stored, DType dtype) {
-  return dtype == boolean ? differ(stored, stored.like(0)) : stored;
 }
 
 void Stash::save(Point& point, std::span<const ScalarId> scalars, Reg slot) {

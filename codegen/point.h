@@ -72,10 +72,6 @@ class Point {
 // The number of vectors that cover `axes`.
 Expr vector_count(const Nest& nest, std::span<const int> axes, const Lanes& lanes);
 
-// Bools are bytes in memory.
-Reg to_memory(Reg value);
-Reg from_memory(Reg stored, DType dtype);
-
 // Values that a thread holds for later, in numbered slots. With no slot, there is one.
 class Stash {
  public:

@@ -43,6 +43,8 @@ class RowWalker {
   virtual Reg member() = 0;
   virtual Reg combine(Op /*op*/, Precision /*precision*/, Reg value) { return value; }
   virtual void finish() {}
+  // Where this thread's row starts, in an array of the rows that scatters update.
+  virtual Reg scattered_start() { return member().like(0); }
 };
 
 // For the rows of one block, or one task.

@@ -3,11 +3,6 @@
 #include <algorithm>
 
 namespace braze {
-namespace {
-
-constexpr int warp_size = 32;
-
-}  // namespace
 
 ThreadGroup::ThreadGroup(Lowering& lowering, Reg block) : l_(lowering), s_(l_.schedule) {
   const int size = s_.columns * s_.row_threads;

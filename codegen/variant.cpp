@@ -54,7 +54,9 @@ Variant make_variant(const GraphData& graph, const Segmentation& segmentation, c
   Facts facts(values);
   if (const std::optional<Nest> nest = specialise(fusion, segmentation, facts)) {
     const Problem problem{*nest, target, facts, variant.reasons};
-    lower(problem, choose_schedule(problem), variant);
+    const std::optional<Schedule> schedule = choose_schedule(problem);
+    variant.needs_fallback = !schedule;
+    if (schedule) lower(problem, *schedule, variant);
   }
   for (Launch& launch : variant.launches) {
     launch.kernel.comment = describe_ops(graph, fusion);

@@ -36,6 +36,7 @@ struct Launch {
 struct Variant {
   std::vector<Guard> guards;         // It serves the calls for which all of these hold.
   std::vector<Launch> launches;      // None if there is nothing to do; several if rows are split.
+  bool needs_fallback = false;       // These calls need the Segmentation's fallback instead.
   Expr scratch_bytes;                // Lives across the launches, aligned to 64 bytes.
   std::vector<std::string> reasons;  // Why this schedule, in the figures of the call that made it.
 };

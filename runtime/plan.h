@@ -54,7 +54,8 @@ struct Step {
 };
 
 struct Plan {
-  std::vector<Step> steps;  // None has an empty grid.
+  const Segmentation* segmentation = nullptr;  // It owns the steps' fusions.
+  std::vector<Step> steps;                     // None has an empty grid.
   // For the autotuner. Each can take the place of its Fusion's steps, in the same workspace.
   std::vector<std::vector<Step>> rivals;
   std::vector<Dims> output_shapes;

@@ -116,7 +116,7 @@ std::string fused_ops(const GraphData& graph, const Fusion& fusion) {
 }
 
 Planner::Planner(const GraphData& graph, const Segmentation& segmentation, Target target,
-                 std::vector<Target> nearby)
+                 std::vector<Target> nearby, int64_t constants_start)
     : graph_(graph),
       segmentation_(segmentation),
       targets_(std::move(nearby)),
@@ -128,15 +128,21 @@ Planner::Planner(const GraphData& graph, const Segmentation& segmentation, Targe
     for (const int buffer : segmentation.fusions[fusion].buffers) last_use_[buffer] = fusion;
   }
   WorkspaceLayout constants;
+  constants.reserve(constants_start);
   for (size_t i = 0; i < segmentation.buffers.size(); ++i) {
     const Buffer& buffer = segmentation.buffers[i];
     if (buffer.data) constant_offsets_[i] = constants.reserve(buffer.data->size());
   }
   constants_end_ = constants.bytes();
+  if (segmentation.fallback) {
+    fallback_ = std::make_unique<Planner>(graph, *segmentation.fallback, targets_[0],
+                                          std::vector(targets_.begin() + 1, targets_.end()),
+                                          constants_end_);
+  }
 }
 
 std::vector<std::byte> Planner::constant_bytes() const {
-  std::vector<std::byte> bytes(constants_end_);
+  auto bytes = fallback_ ? fallback_->constant_bytes() : std::vector<std::byte>(constants_end_);
   for (size_t i = 0; i < segmentation_.buffers.size(); ++i) {
     const Buffer& buffer = segmentation_.buffers[i];
     if (buffer.data) std::ranges::copy(*buffer.data, bytes.begin() + constant_offsets_[i]);
@@ -163,7 +169,7 @@ Plan Planner::plan(std::span<const int64_t> sizes, std::span<const TensorSpec> i
     return location;
   };
 
-  Plan plan;
+  Plan plan{&segmentation_};
   std::vector<Location> locations(segmentation_.buffers.size());
   std::vector<Layout> layouts;
   for (int index = 0; index < segmentation_.fusions.size(); ++index) {
@@ -175,6 +181,7 @@ Plan Planner::plan(std::span<const int64_t> sizes, std::span<const TensorSpec> i
     }
     const std::vector<int64_t> values = call_values(sizes, layouts);
     const auto variants = variants_for(index, values);
+    if (variants.front()->variant.needs_fallback) return fallback_->plan(sizes, inputs, outputs);
     // Room for any of them, so that the workspace's size is known before the autotuner has run.
     int64_t scratch_bytes = 0;
     for (const auto& named : variants) {

@@ -17,7 +17,7 @@ class Planner {
  public:
   // The other kernels that the `nearby` targets lead to become each plan's rivals.
   Planner(const GraphData& graph, const Segmentation& segmentation, Target target,
-          std::vector<Target> nearby = {});
+          std::vector<Target> nearby = {}, int64_t constants_start = 0);
 
   // `inputs` and `outputs` have their strides. The plan's output shapes are left to the caller.
   Plan plan(std::span<const int64_t> sizes, std::span<const TensorSpec> inputs,
@@ -39,6 +39,7 @@ class Planner {
   std::vector<int> last_use_;              // Of each buffer, as a fusion's index.
   std::vector<int64_t> constant_offsets_;  // Of each buffer that is a constant.
   int64_t constants_end_ = 0;
+  std::unique_ptr<Planner> fallback_;  // Its constants follow these.
   std::mutex mutex_;
   // For each target and then each fusion, the latest used first.
   std::vector<std::vector<std::shared_ptr<const NamedVariant>>> variants_;

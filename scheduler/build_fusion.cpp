@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 
 #include "ir/check.h"
 #include "scheduler/placement.h"
+#include "scheduler/scalar_builder.h"
 
 namespace braze {
 namespace {
-
-constexpr ScalarId always = -1;
 
 struct Request {
   NodeId node;
@@ -27,12 +25,12 @@ struct RequestHash {
   }
 };
 
-class FusionBuilder {
+class FusionBuilder : ScalarBuilder {
  public:
   FusionBuilder(const Program& program, const Members& members, std::span<const NodeId> group,
                 Placement placement)
       : program_(program), members_(members), group_(group), places_(std::move(placement.places)) {
-    fusion_.axes = std::move(placement.axes);
+    fusion.axes = std::move(placement.axes);
   }
 
   std::variant<Fusion, Refusal> run() {
@@ -40,10 +38,10 @@ class FusionBuilder {
       add_member(member);
       if (!refusal_.empty()) return refusal_;
     }
-    std::ranges::sort(fusion_.origins);
-    fusion_.origins.erase(std::unique(fusion_.origins.begin(), fusion_.origins.end()),
-                          fusion_.origins.end());
-    return std::move(fusion_);
+    std::ranges::sort(fusion.origins);
+    fusion.origins.erase(std::unique(fusion.origins.begin(), fusion.origins.end()),
+                         fusion.origins.end());
+    return std::move(fusion);
   }
 
  private:
@@ -57,8 +55,9 @@ class FusionBuilder {
     if (is_effect(node)) {
       add_effect(node, place.coordinates, store);
     } else {
-      store.value =
-          node.op == Op::sum ? reduce(node, place) : compute(id, place.coordinates, always);
+      store.value = node.op == Op::sum ? reduce(node, place)
+                    : node.by_row      ? scatter(node, place)
+                                       : compute(id, place.coordinates, always);
       store.access.coordinates = place.coordinates;
       known_[{id, always, place.coordinates}] = store.value;
       const bool needed_outside = std::ranges::any_of(members_.readers[id], [&](NodeId reader) {
@@ -68,7 +67,7 @@ class FusionBuilder {
       if (node.output < 0 && !needed_outside) return;
     }
     store.access.buffer = buffer(id);
-    fusion_.stores.push_back(std::move(store));
+    fusion.stores.push_back(std::move(store));
   }
 
   void add_effect(const Primitive& node, const Coordinates& at, Store& store) {
@@ -77,10 +76,12 @@ class FusionBuilder {
     target = at;
     if (node.op == Op::scatter) {
       const ScalarId index = value(node.operands[1], at, always);
-      std::tie(target[node.axes[0]], store.access.guard) =
-          checked(index, node.shape[node.axes[0]], always, Op::scatter);
+      const Expr& length = node.shape[node.axes[0]];
+      const auto [position, valid] = checked(index, length, always, Op::scatter);
+      target[node.axes[0]] = as_coordinate(position, length);
+      store.access.guard = valid;
       store.combine = node.combine;
-      fusion_.scatter = true;
+      fusion.scatter = true;
     } else if (node.op == Op::write_window && node.operands.size() == 2) {
       target[node.axes[0]] = node.sizes[0] + at[node.axes[0]] * node.step;
     } else if (node.op == Op::write_window) {
@@ -95,16 +96,57 @@ class FusionBuilder {
     Expr length = 1;
     Expr expected = 1;
     for (const int axis : node.axes) length = length * shape[axis];
-    for (const Axis& axis : fusion_.axes) expected = expected * (axis.reduced ? axis.extent : 1);
+    for (const Axis& axis : fusion.axes) expected = expected * (axis.reduced ? axis.extent : 1);
     if (!place.per_row || length != expected) return refuse("they reduce different rows");
     const ScalarId operand =
-        value(node.operands[0],
-              sweep_coordinates(place.coordinates, shape, node.axes, fusion_.axes), always);
+        value(node.operands[0], sweep_coordinates(place.coordinates, shape, node.axes, fusion.axes),
+              always);
     return add({.kind = Scalar::Kind::reduce,
                 .dtype = node.dtype,
                 .op = node.combine,
                 .precision = node.precision,
                 .operands = {operand},
+                .name = node.name});
+  }
+
+  // Whether the last coordinate is the one reduced axis, and the others choose a row.
+  bool runs_along_row(const Coordinates& at) const {
+    if (std::ranges::count(fusion.axes, true, &Axis::reduced) != 1) return false;
+    const auto reduced = std::ranges::find(fusion.axes, true, &Axis::reduced);
+    const Expr along =
+        Expr::variable(static_cast<int>(reduced - fusion.axes.begin()), reduced->extent);
+    bool crosses = false;
+    for (const Expr& coordinate : std::span(at).first(at.size() - 1)) {
+      for_each_atom(coordinate, [&](const Atom& atom) {
+        crosses |= atom.kind == AtomKind::variable && fusion.axes[atom.id].reduced;
+      });
+    }
+    return at.back() == along && !crosses;
+  }
+
+  ScalarId scatter(const Primitive& node, const Place& place) {
+    const Coordinates& at = place.coordinates;
+    if (place.per_row || !runs_along_row(at)) return refuse("one crosses the rows of a scatter");
+    const ScalarId base = value(node.operands[0], at, always);
+    const Shape& updated = program_[node.operands[1]].shape;
+    ScalarId has_updates = truth(true);
+    for (size_t i = 0; i + 1 < at.size(); ++i) {
+      if (updated[i] != node.shape[i]) has_updates = both(has_updates, within(at[i], updated[i]));
+    }
+    if (is(has_updates, false) || updated.back() == 0) return base;
+    const ScalarId guard = is(has_updates, true) ? always : has_updates;
+    const ScalarId counter =
+        add({.kind = Scalar::Kind::counter, .dtype = i64, .index = updated.back()});
+    Coordinates from = at;
+    from.back() = as_coordinate(counter, updated.back());
+    const auto [position, valid] =
+        checked(value(node.operands[1], from, guard), node.shape.back(), guard, Op::scatter);
+    const ScalarId update = value(node.operands[2], from, guard);
+    return add({.kind = Scalar::Kind::scatter,
+                .dtype = node.dtype,
+                .op = node.combine,
+                .operands = {base, counter, position, update, both(has_updates, valid)},
+                .index = at.back(),
                 .name = node.name});
   }
 
@@ -124,7 +166,7 @@ class FusionBuilder {
                     : node.op == Op::sum ? "a reduction's result is needed outside its own row"
                                          : "one reads the other's result at other coordinates");
     }
-    const NodeId user = origin_;
+    const NodeId user = origin;
     ScalarId result = -1;
     if (members_.is_member[id] || node.op == Op::input) {
       result = load(id, at, guard);
@@ -132,13 +174,13 @@ class FusionBuilder {
       enter(node);
       result = compute(id, at, guard);
     }
-    origin_ = user;
+    origin = user;
     return known_[std::move(request)] = result;
   }
 
   void enter(const Primitive& node) {
-    origin_ = node.origin;
-    if (kind_of(node.op) != OpKind::source) fusion_.origins.push_back(node.origin);
+    origin = node.origin;
+    if (kind_of(node.op) != OpKind::source) fusion.origins.push_back(node.origin);
   }
 
   ScalarId compute(NodeId id, const Coordinates& at, ScalarId guard) {
@@ -241,10 +283,10 @@ class FusionBuilder {
       index_at.assign(at.begin() + axis, at.begin() + axis + rank);
       from.insert(from.erase(from.begin() + axis, from.begin() + axis + rank), 0);
     }
-    const auto [coordinate, valid] =
-        checked(value(node.operands[1], index_at, guard), program_[node.operands[0]].shape[axis],
-                guard, node.combine == Op::copy ? node.op : node.combine);
-    from[axis] = coordinate;
+    const Expr& length = program_[node.operands[0]].shape[axis];
+    const auto [position, valid] = checked(value(node.operands[1], index_at, guard), length, guard,
+                                           node.combine == Op::copy ? node.op : node.combine);
+    from[axis] = as_coordinate(position, length);
     return choose(valid, node.operands[0], from, guard, literal(0, node.dtype));
   }
 
@@ -256,14 +298,6 @@ class FusionBuilder {
     return op(Op::where,
               {condition, value(node, at, guard == always ? condition : both(guard, condition)),
                otherwise});
-  }
-
-  ScalarId to_i64(ScalarId value) {
-    const DType dtype = fusion_.scalars[value].dtype;
-    if (dtype == i64) return value;
-    if (dtype == u64)
-      value = op(Op::minimum, {value, literal(std::numeric_limits<int64_t>::max(), u64)});
-    return add({.kind = Scalar::Kind::compute, .dtype = i64, .op = Op::cast, .operands = {value}});
   }
 
   // The clamped start of a window on each axis. The starts are the node's last operand.
@@ -278,65 +312,9 @@ class FusionBuilder {
           to_i64(value(node.operands.back(), {Expr(static_cast<int64_t>(i))}, guard));
       const ScalarId clamped =
           op(Op::minimum, {op(Op::maximum, {start, literal(0, i64)}), index(last)});
-      starts[axis] = Expr::variable(loaded_variable + clamped, last + 1);
+      starts[axis] = as_coordinate(clamped, last + 1);
     }
     return starts;
-  }
-
-  // An index as a coordinate, and whether it is in range.
-  std::pair<Expr, ScalarId> checked(ScalarId raw, const Expr& extent, ScalarId guard, Op culprit) {
-    const ScalarId zero = literal(0, i64);
-    const ScalarId limit = index(extent);
-    ScalarId position = to_i64(raw);
-    if (is_signed_integer(fusion_.scalars[raw].dtype)) {
-      position =
-          op(Op::where, {op(Op::lt, {position, zero}), op(Op::add, {position, limit}), position});
-    }
-    const ScalarId in_range = both(op(Op::ge, {position, zero}), op(Op::lt, {position, limit}));
-    const ScalarId valid = add({.kind = Scalar::Kind::check,
-                                .dtype = boolean,
-                                .op = culprit,
-                                .operands = {in_range},
-                                .access = {.guard = guard}});
-    return {Expr::variable(loaded_variable + op(Op::where, {valid, position, zero}), extent),
-            valid};
-  }
-
-  ScalarId within(const Expr& coordinate, const Expr& extent) {
-    const ScalarId after_start = below(-coordinate - 1);
-    return extent == 0 ? truth(false) : both(after_start, below(coordinate - extent));
-  }
-
-  ScalarId below(const Expr& e) {
-    if (provably_nonnegative(e)) return truth(false);
-    if (provably_less(e, 0)) return truth(true);
-    return add({.kind = Scalar::Kind::below, .dtype = boolean, .index = e});
-  }
-
-  ScalarId both(ScalarId a, ScalarId b) {
-    if (is(a, false) || is(b, true)) return a;
-    if (is(b, false) || is(a, true)) return b;
-    return op(Op::bitwise_and, {a, b});
-  }
-
-  bool is(ScalarId id, bool truth) const {
-    return fusion_.scalars[id].kind == Scalar::Kind::literal &&
-           (fusion_.scalars[id].bits != 0) == truth;
-  }
-
-  ScalarId truth(bool value) { return literal(value ? 1 : 0, boolean); }
-  ScalarId literal(uint64_t bits, DType dtype) { return add({.dtype = dtype, .bits = bits}); }
-  ScalarId index(const Expr& e) {
-    return add({.kind = Scalar::Kind::index, .dtype = i64, .index = e});
-  }
-
-  ScalarId op(Op code, std::vector<ScalarId> operands) {
-    const DType dtype =
-        code == Op::lt || code == Op::ge ? boolean : fusion_.scalars[operands.back()].dtype;
-    return add({.kind = Scalar::Kind::compute,
-                .dtype = dtype,
-                .op = code,
-                .operands = std::move(operands)});
   }
 
   ScalarId load(NodeId id, const Coordinates& at, ScalarId guard) {
@@ -347,16 +325,10 @@ class FusionBuilder {
 
   int buffer(NodeId id) {
     const NodeId owner = program_.storage(id);
-    const auto found = std::ranges::find(fusion_.buffers, owner);
-    if (found != fusion_.buffers.end()) return static_cast<int>(found - fusion_.buffers.begin());
-    fusion_.buffers.push_back(owner);
-    return static_cast<int>(fusion_.buffers.size()) - 1;
-  }
-
-  ScalarId add(Scalar scalar) {
-    scalar.origin = origin_;
-    fusion_.scalars.push_back(std::move(scalar));
-    return static_cast<ScalarId>(fusion_.scalars.size()) - 1;
+    const auto found = std::ranges::find(fusion.buffers, owner);
+    if (found != fusion.buffers.end()) return static_cast<int>(found - fusion.buffers.begin());
+    fusion.buffers.push_back(owner);
+    return static_cast<int>(fusion.buffers.size()) - 1;
   }
 
   const Program& program_;
@@ -364,9 +336,8 @@ class FusionBuilder {
   std::span<const NodeId> group_;
   std::unordered_map<NodeId, Place> places_;
   std::unordered_map<Request, ScalarId, RequestHash> known_;
-  NodeId origin_ = -1;
+
   Refusal refusal_;
-  Fusion fusion_;
 };
 
 }  // namespace

@@ -65,6 +65,7 @@ Schedule lay_out_rows(const Problem& problem, const std::optional<Schedule>& tur
   int kept_bytes = 0;
   for (const Pass& pass : passes) {
     for (const ScalarId id : pass.keeps) kept_bytes += size_of(nest.scalars[id].dtype);
+    for (const ScalarId id : pass.scatters) kept_bytes += size_of(nest.scalars[id].dtype);
   }
   schedule.capacity =
       passes.size() < 2 ? 0 : max_kept_bytes / (std::max(kept_bytes, 4) * schedule.vector);

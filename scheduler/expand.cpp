@@ -66,16 +66,19 @@ class SizeSlots {
 
 class Expansion {
  public:
-  Expansion(const GraphData& graph, Aliasing aliasing)
+  Expansion(const GraphData& graph, Aliasing aliasing, Scatters scatters)
       : graph_(graph),
+        scatters_(scatters),
         slots_(graph),
         uses_(graph.nodes.size()),
         value_(graph.nodes.size(), -1),
-        in_place_(graph.nodes.size()) {
+        in_place_(graph.nodes.size()),
+        is_base_(graph.nodes.size()) {
     for (const Output& output : graph.outputs) ++uses_[output.value];
     for (NodeId id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
       if (uses_[id] == 0) continue;
       for (const NodeId operand : graph.nodes[id].operands) ++uses_[operand];
+      if (graph.nodes[id].op == Op::scatter) is_base_[graph.nodes[id].operands[0]] = true;
     }
     if (aliasing == Aliasing::none) mark_exclusive_updates();
   }
@@ -141,14 +144,26 @@ class Expansion {
         return b_.cast(
             b_.add({.op = Op::iota, .dtype = i64, .shape = node.shape, .axes = node.axes}),
             node.dtype);
-      case Op::scatter: {
-        const NodeId base = graph_.nodes[id].operands[0];
-        const bool last_use =
-            graph_.nodes[base].op == Op::scatter && uses_[base] == 1 && !in_place_[base];
-        return update_in_place(node, last_use ? node.operands[0] : b_.copy(node.operands[0]));
-      }
+      case Op::scatter: return scatter(id, node);
       default: return kind_of(node.op) < OpKind::pointwise ? b_.add(node) : expand_op(b_, node);
     }
+  }
+
+  NodeId scatter(NodeId id, const Node& node) {
+    const NodeId base = graph_.nodes[id].operands[0];
+    // A chain of scatters shares one copy, and then each costs only its updates.
+    if (continues_chain(base)) return update_in_place(node, node.operands[0]);
+    const Expr& length = node.shape.back();
+    if (scatters_ == Scatters::by_row && !continues_chain(id) &&
+        node.axes[0] + 1 == node.shape.size() && length != 0 && length != 1) {
+      return b_.add_unique(node, true);
+    }
+    return update_in_place(node, b_.copy(node.operands[0]));
+  }
+
+  // Whether it is a scatter whose only use is as the base of another.
+  bool continues_chain(NodeId id) const {
+    return graph_.nodes[id].op == Op::scatter && uses_[id] == 1 && is_base_[id] && !in_place_[id];
   }
 
   NodeId update_in_place(Node node, NodeId base) {
@@ -206,17 +221,18 @@ class Expansion {
   }
 
   const GraphData& graph_;
+  Scatters scatters_;
   SizeSlots slots_;
   ProgramBuilder b_;
   std::vector<int> uses_;
   std::vector<NodeId> value_;
-  std::vector<bool> in_place_;
+  std::vector<bool> in_place_, is_base_;
 };
 
 }  // namespace
 
-Program expand(const GraphData& graph, Aliasing aliasing) {
-  return Expansion(graph, aliasing).run();
+Program expand(const GraphData& graph, Aliasing aliasing, Scatters scatters) {
+  return Expansion(graph, aliasing, scatters).run();
 }
 
 }  // namespace braze

@@ -6,7 +6,9 @@
 
 namespace braze {
 
+enum class Scatters : uint8_t { by_row, as_effects };  // The first, wherever it is likely to pay.
+
 // Effects on an input come after every node that reads that input.
-Program expand(const GraphData& graph, Aliasing aliasing);
+Program expand(const GraphData& graph, Aliasing aliasing, Scatters scatters);
 
 }  // namespace braze

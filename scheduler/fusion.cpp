@@ -47,6 +47,10 @@ std::string scalar_text(const Scalar& scalar, const Fusion& fusion,
     case Scalar::Kind::below: return index_text(scalar.index) + " < 0";
     case Scalar::Kind::load: return access_text(scalar.access, fusion, segmentation);
     case Scalar::Kind::check: return fmt::format("check({}) for {}", operands, name_of(scalar.op));
+    case Scalar::Kind::counter: return "each update < " + index_text(scalar.index);
+    case Scalar::Kind::scatter:
+      return fmt::format("scatter {}({})[{}]", scalar.op == Op::copy ? "store" : name_of(scalar.op),
+                         operands, index_text(scalar.index));
     default:
       return fmt::format("{}{}({}){}", scalar.kind == Scalar::Kind::reduce ? "reduce " : "",
                          name_of(scalar.op), operands,

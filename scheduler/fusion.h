@@ -56,6 +56,8 @@ struct Scalar {
     compute,   // `op` on `operands`
     reduce,    // operands[0], combined over the reduced axes by `op`: add, mul, maximum or minimum.
     check,     // operands[0], a bool. Where it is false and access.guard holds, `op` is at fault.
+    counter,   // Runs over the `index` updates of one row of a scatter.
+    scatter,   // Element `index` of a row after its updates, which meet the old values by `op`.
   };
   Kind kind = Kind::literal;
   DType dtype = f32;
@@ -68,6 +70,9 @@ struct Scalar {
   NodeId origin = -1;  // The graph node that it is part of.
   std::string name;    // The user's name, if it is that node's result.
 };
+
+// The operands of a scatter. The base runs along the row, and the last three with the counter.
+enum : uint8_t { scatter_base, scatter_counter, scatter_position, scatter_update, scatter_wanted };
 
 struct Store {
   Access access;
@@ -95,6 +100,8 @@ struct Segmentation {
   int symbol_count = 0;
   std::vector<Buffer> buffers;  // Temporaries and constants are row-major, aligned to 64 bytes.
   std::vector<Fusion> fusions;  // In the order in which they run.
+  // If a fusion scatters rows on chip: the same graph cut otherwise, for rows that do not fit.
+  std::shared_ptr<const Segmentation> fallback;
 };
 
 // Calls `visit` with each scalar that an access, or a scalar, directly depends on.

@@ -106,7 +106,7 @@ class Chooser {
  private:
   void count_uses(NodeId id) {
     const Primitive& node = program_[id];
-    if (is_effect(node) || node.op == Op::sum) result_.is_member[id] = true;
+    if (is_effect(node) || needs_rows(node)) result_.is_member[id] = true;
     if (is_effect(node)) {
       const NodeId base = node.operands[0];
       live_[base] = true;

@@ -9,6 +9,7 @@ namespace {
 constexpr size_t max_scalars = 512;
 constexpr size_t max_buffers = 32;
 constexpr int max_reductions = 8;
+constexpr int max_scatters = 2;
 constexpr size_t max_parameter_bytes = 4096;
 
 bool is_too_large(const Program& program, const Fusion& fusion) {
@@ -22,7 +23,8 @@ bool is_too_large(const Program& program, const Fusion& fusion) {
                       count(Scalar::Kind::load);
   for (const NodeId buffer : fusion.buffers) parameters += 2 + program[buffer].shape.size();
   return fusion.scalars.size() > max_scalars || fusion.buffers.size() > max_buffers ||
-         count(Scalar::Kind::reduce) > max_reductions || 8 * parameters > max_parameter_bytes;
+         count(Scalar::Kind::reduce) > max_reductions ||
+         count(Scalar::Kind::scatter) > max_scatters || 8 * parameters > max_parameter_bytes;
 }
 
 // Points run in any order, so each may read only what it alone writes. A whole row of points reads

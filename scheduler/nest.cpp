@@ -59,4 +59,20 @@ bool Nest::is_written(int buffer) const {
                              [&](const Store& store) { return store.access.buffer == buffer; });
 }
 
+const Expr& update_count(const Nest& nest, const Scalar& scatter) {
+  return nest.scalars[scatter.operands[scatter_counter]].index;
+}
+
+std::vector<ScalarId> update_loads(const Nest& nest, const Scalar& scatter) {
+  std::vector<bool> reached(nest.scalars.size());
+  for (const ScalarId operand : scatter.operands) reached[operand] = true;
+  std::vector<ScalarId> loads;
+  for (ScalarId id = static_cast<ScalarId>(reached.size()); id-- > 0;) {
+    if (!reached[id] || (nest.varies_on[id] & per_update) == 0) continue;
+    if (nest.scalars[id].kind == Scalar::Kind::load) loads.insert(loads.begin(), id);
+    for_each_dependency(nest.scalars[id], [&](ScalarId operand) { reached[operand] = true; });
+  }
+  return loads;
+}
+
 }  // namespace braze

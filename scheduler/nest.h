@@ -15,6 +15,8 @@ inline constexpr int slots_per_buffer = 9;
 using AxisSet = uint32_t;
 // Set for whatever depends on a reduction, which makes it differ from row to row.
 inline constexpr AxisSet after_reduction = 1U << 31;
+inline constexpr AxisSet per_update = 1U << 30;  // Set for whatever depends on a scatter's counter.
+inline constexpr AxisSet every_axis = ~AxisSet{0};
 
 // Accesses have offsets in place of coordinates. No extent is 0 or 1, axes that are contiguous in
 // every access are merged, and the axes are in memory order, innermost last.
@@ -41,6 +43,10 @@ struct Nest : Fusion {
   int element_size(const Access& access) const { return size_of(memory[access.buffer].dtype); }
   bool is_written(int buffer) const;
 };
+
+// For a scatter by row: how many updates a row has, and the loads that they make.
+const Expr& update_count(const Nest& nest, const Scalar& scatter);
+std::vector<ScalarId> update_loads(const Nest& nest, const Scalar& scatter);
 
 // Empty if the call leaves the fusion nothing to do.
 std::optional<Nest> specialise(const Fusion& fusion, const Segmentation& segmentation,

@@ -45,6 +45,8 @@ class Planner {
     place_stores();
     for (current_ = 0; current_ < passes_.size(); ++current_) {
       for (const Reduction& reduction : passes_[current_].reductions) need(reduction.operand);
+      for (const ScalarId id : passes_[current_].scatters)
+        need(nest_.scalars[id].operands[scatter_base]);
       for (const Store* store : passes_[current_].stores) {
         need(store->value);
         for_each_dependency(store->access, [&](ScalarId id) { need(id); });
@@ -72,6 +74,7 @@ class Planner {
       if (!nest_.live[id]) continue;
       for_each_dependency(
           scalar, [&](ScalarId operand) { ready_[id] = std::max(ready_[id], ready_[operand]); });
+      if (scalar.kind == Kind::scatter) pass(ready_[id]++).scatters.push_back(id);
       if (scalar.kind != Kind::reduce) continue;
       Reduction reduction{id, scalar.operands[0]};
       if (reuse_ == Reuse::none) reduction.one_pass = find_one_pass(nest_, scalar);
@@ -114,6 +117,7 @@ class Planner {
 
   void need(ScalarId id) {
     if (!along_row(id) || computed_in_[id] == current_) return;
+    if (nest_.scalars[id].kind == Kind::scatter) return;  // Its row stays on chip.
     if (computed_in_[id] >= 0 && worth_keeping(id)) {
       last_use_[id] = current_;
       return;

@@ -31,6 +31,7 @@ struct Reduction {
 struct Pass {
   std::vector<Reduction> reductions;
   std::vector<const Store*> stores;  // Those that are not per row.
+  std::vector<ScalarId> scatters;    // Those whose rows it fills. Their updates follow it.
   std::vector<ScalarId> loads;       // The loads along the row that it makes.
   std::vector<ScalarId> keeps;       // What it computes and a later pass uses.
   int live_bytes = 0;                // For each element: kept from before, and loaded.

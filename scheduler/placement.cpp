@@ -36,9 +36,9 @@ class Placer {
   }
 
   std::optional<Placement> run() {
-    const auto reduction =
-        std::ranges::find(group_, Op::sum, [&](NodeId id) { return program_[id].op; });
-    set_axes(reduction == group_.end() ? group_[0] : *reduction);
+    const auto with_rows =
+        std::ranges::find_if(group_, [&](NodeId id) { return needs_rows(program_[id]); });
+    set_axes(with_rows == group_.end() ? group_[0] : *with_rows);
     for (const NodeId member : group_) {
       spread();
       if (!result_.places.contains(member) && !place_in_order(member)) return std::nullopt;
@@ -51,7 +51,7 @@ class Placer {
     const Primitive& node = program_[id];
     const std::span<const NodeId> operands = node.operands;
     if (is_effect(node)) return operands.subspan(1, 1);
-    if (node.op == Op::slice_update || node.op == Op::dynamic_slice_update)
+    if (node.op == Op::slice_update || node.op == Op::dynamic_slice_update || node.by_row)
       return operands.first(1);
     if (node.op == Op::gather) return operands.last(1);
     const bool aligned = kind_of(node.op) == OpKind::pointwise || is_reordering(node.op) ||
@@ -62,23 +62,25 @@ class Placer {
   void set_axes(NodeId anchor) {
     const Primitive& node = program_[anchor];
     shape_ = program_.domain(anchor);
-    row_shape_ = node.op == Op::sum ? node.shape : shape_;
+    has_rows_ = needs_rows(node);
+    row_shape_ = has_rows_ ? row_shape(node) : shape_;
     Shape reduced;
     for (int i = 0; i < shape_.size(); ++i) {
       const bool is_reduced =
           (node.op == Op::sum || node.op == Op::scatter) && std::ranges::count(node.axes, i) > 0;
       result_.axes.push_back({shape_[i], is_reduced});
       point_.push_back(Expr::variable(i, shape_[i]));
-      row_.push_back(node.op == Op::sum && is_reduced ? 0 : point_.back());
+      row_.push_back(has_rows_ && is_reduced ? 0 : point_.back());
       if (is_reduced) reduced.push_back(shape_[i]);
     }
-    reduces_ = node.op == Op::sum;
+
     rows_ = product(row_shape_);
     row_length_ = product(reduced);
+    Place place = node.op == Op::sum ? Place{row_, true} : Place{point_};
     if (group_.size() == 1) {
-      result_.places[anchor] = {row_, reduces_};
+      result_.places[anchor] = std::move(place);
     } else {
-      offer(anchor, {row_, reduces_});
+      offer(anchor, std::move(place));
     }
   }
 
@@ -96,7 +98,7 @@ class Placer {
       });
     }
     if (!along_row && product(program_[id].shape) == rows_)
-      offer(id, {std::move(coordinates), reduces_});
+      offer(id, {std::move(coordinates), has_rows_});
   }
 
   void offer_sweep(NodeId id, const Place& row, std::span<const int> axes) {
@@ -164,7 +166,7 @@ class Placer {
     const Expr count = product(shape);
     if (node.op != Op::sum && count == product(shape_)) {
       offer(member, {reshape_coordinates(point_, shape_, shape)});
-    } else if (reduces_ && count == rows_) {
+    } else if (has_rows_ && count == rows_) {
       offer(member, {reshape_coordinates(row_, row_shape_, shape), true});
     }
     return result_.places.contains(member);
@@ -178,7 +180,7 @@ class Placer {
   Shape shape_, row_shape_;
   Coordinates point_, row_;
   Expr rows_, row_length_;
-  bool reduces_ = false;
+  bool has_rows_ = false;
   Placement result_;
 };
 

@@ -21,7 +21,8 @@ struct Placement {
   std::unordered_map<NodeId, Place> places;  // For an effect, of the points that it visits.
 };
 
-// Empty if some member does not fit the axes of the group's first reduction, or first member.
+// Empty if some member does not fit the axes of the group's first member with rows, or first
+// member.
 std::optional<Placement> place_members(const Program& program, const Members& members,
                                        std::span<const NodeId> group);
 

@@ -29,6 +29,12 @@ bool is_comparison(Op op) { return op >= Op::eq && op <= Op::ge; }
 
 }  // namespace
 
+Shape row_shape(const Primitive& node) {
+  Shape shape = node.shape;
+  for (const int axis : node.axes) shape[axis] = 1;
+  return shape;
+}
+
 const Shape& Program::domain(NodeId id) const {
   const Primitive& node = nodes[id];
   if (is_effect(node)) return nodes[node.operands[1]].shape;
@@ -47,8 +53,9 @@ NodeId ProgramBuilder::add(const Node& node) {
   return known_.emplace(hash, add_unique(node))->second;
 }
 
-NodeId ProgramBuilder::add_unique(const Node& node) {
+NodeId ProgramBuilder::add_unique(const Node& node, bool by_row) {
   Primitive primitive{node, precision, origin};
+  primitive.by_row = by_row;
   if (is_effect(primitive)) primitive.index = program.storage(node.operands[0]);
   program.nodes.push_back(std::move(primitive));
   return static_cast<NodeId>(program.nodes.size()) - 1;

@@ -18,15 +18,21 @@ namespace braze {
 //   visits the points of operands[1]: write(base, value), scatter(base, index, updates), and
 //   write_window(base, update, [starts]), which is placed like slice_update or, with starts, like
 //   dynamic_slice_update.
+// - A scatter `by_row` is no effect. Its kernel builds each row of the result on chip.
 struct Primitive : Node {
   Precision precision = Precision::exact;
   NodeId origin = -1;  // The graph node that it is part of.
   int output = -1;     // The graph output whose buffer holds it.
+  bool by_row = false;
 };
 
 inline bool is_effect(const Primitive& node) {
-  return node.op == Op::scatter || kind_of(node.op) == OpKind::effect;
+  return (node.op == Op::scatter && !node.by_row) || kind_of(node.op) == OpKind::effect;
 }
+
+// Whether its kernel works on whole rows, which lie along the node's axes.
+inline bool needs_rows(const Primitive& node) { return node.op == Op::sum || node.by_row; }
+Shape row_shape(const Primitive& node);  // Of such a node: one element for each row.
 
 struct Program {
   std::vector<Primitive> nodes;
@@ -47,7 +53,8 @@ class ProgramBuilder {
   Precision precision = Precision::exact;
 
   NodeId add(const Node& node);
-  NodeId add_unique(const Node& node);  // For nodes that stand for memory of their own.
+  // For nodes that stand for memory of their own.
+  NodeId add_unique(const Node& node, bool by_row = false);
 
   NodeId apply(Op op, const std::vector<NodeId>& operands);
   NodeId cast(NodeId x, DType dtype);

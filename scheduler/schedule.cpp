@@ -19,6 +19,7 @@ std::string reduction_part(const Schedule& s) {
   if (s.capacity > 0)
     text += fmt::format("/Persistent: {}", rows ? s.capacity * s.vector : s.capacity);
   if (s.staged_axis >= 0) text += fmt::format("/Transposed rows: {}", s.tile[1]);
+  if (s.scattered_row > 0) text += "/Scattered on chip";
   if (s.cluster > 1) text += fmt::format("/Cluster: {}", s.cluster);
   return s.split ? text + "/Split" : text;
 }

@@ -36,7 +36,8 @@ struct Schedule {
   int columns = 1;      // Vectors side by side in a block or a CPU panel, when columns are reduced.
   int cluster = 1;      // Blocks that share a row within one launch.
   int capacity = 0;     // Vectors of a row that a thread keeps between passes; 0 reads them again.
-  bool split = false;   // Rows are cut into parts, with one launch for each round of reductions.
+  int scattered_row = 0;  // Elements set aside on chip for each row that a scatter updates.
+  bool split = false;     // Rows are cut into parts, with one launch for each round of reductions.
 
   bool operator==(const Schedule&) const = default;
 };

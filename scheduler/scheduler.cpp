@@ -67,9 +67,10 @@ Schedule choose_kind(const Problem& problem) {
 
 }  // namespace
 
-Schedule choose_schedule(const Problem& problem) {
+std::optional<Schedule> choose_schedule(const Problem& problem) {
   Schedule schedule = choose_kind(problem);
   schedule.gpu = problem.target.gpu;
+  if (!hold_scattered_rows(problem, schedule)) return std::nullopt;
   if (schedule.gpu) schedule.index_bits = index_bits(problem);
   return schedule;
 }

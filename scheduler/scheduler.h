@@ -25,10 +25,13 @@ struct Problem {
   }
 };
 
-Schedule choose_schedule(const Problem& problem);
+// Empty if the nest scatters by row, and this call's rows do not suit that.
+std::optional<Schedule> choose_schedule(const Problem& problem);
 
 Schedule schedule_pointwise(const Problem& problem);
 Schedule schedule_scatter(const Problem& problem);
+// Adds room for the rows of the nest's scatters to a schedule. False if it cannot hold them.
+bool hold_scattered_rows(const Problem& problem, Schedule& schedule);
 std::optional<Schedule> schedule_transpose(const Problem& problem);
 Schedule schedule_gpu_reduction(const Problem& problem);
 Schedule schedule_cpu_reduction(const Problem& problem);

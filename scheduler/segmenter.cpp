@@ -28,10 +28,10 @@ struct Group {
 
 class Segmenter {
  public:
-  Segmenter(const GraphData& graph, Aliasing aliasing)
+  Segmenter(const GraphData& graph, Aliasing aliasing, Scatters scatters)
       : graph_(graph),
         aliasing_(aliasing),
-        program_(expand(graph, aliasing)),
+        program_(expand(graph, aliasing, scatters)),
         members_(choose_members(program_, aliasing)),
         position_(program_.nodes.size()),
         group_of_(program_.nodes.size(), -1),
@@ -58,7 +58,7 @@ class Segmenter {
     Group& added = groups_.emplace_back();
     added.members = {member};
     added.points = product(program_.domain(member));
-    added.rows = program_[member].op == Op::sum ? product(program_[member].shape) : added.points;
+    added.rows = needs_rows(program_[member]) ? product(row_shape(program_[member])) : added.points;
     const auto run_after = [&](NodeId earlier) {
       added.before.push_back(earlier);
       group(earlier).after.push_back(member);
@@ -111,7 +111,8 @@ class Segmenter {
     const Group& x = groups_[a];
     const Group& y = groups_[b];
     for (const NodeId id : {x.members[0], y.members[0]}) {
-      if (program_[id].op == Op::scatter) return "a scatter runs alone, over its updates";
+      if (program_[id].op == Op::scatter && !program_[id].by_row)
+        return "a scatter runs alone, unless it makes new rows that fit on chip";
       if (aliasing_ == Aliasing::possible && writes_input(id)) return "the call's inputs overlap";
     }
     // No element passes through an empty view, so it cannot tell where the other's rows lie.
@@ -273,7 +274,14 @@ class Segmenter {
 }  // namespace
 
 Segmentation segment(const GraphData& graph, Aliasing aliasing) {
-  return Segmenter(graph, aliasing).run();
+  Segmentation result = Segmenter(graph, aliasing, Scatters::by_row).run();
+  if (std::ranges::any_of(result.fusions, [](const Fusion& fusion) {
+        return std::ranges::count(fusion.scalars, Scalar::Kind::scatter, &Scalar::kind) > 0;
+      })) {
+    result.fallback =
+        std::make_shared<Segmentation>(Segmenter(graph, aliasing, Scatters::as_effects).run());
+  }
+  return result;
 }
 
 }  // namespace braze

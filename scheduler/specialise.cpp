@@ -59,8 +59,10 @@ class Specialiser {
       if (!nest_.live[id]) continue;
       AxisSet set = nest_.axes_of(scalar.index) | nest_.axes_of(scalar.access);
       for (const ScalarId operand : scalar.operands) set |= nest_.varies_on[operand];
-      nest_.varies_on[id] =
-          scalar.kind == Scalar::Kind::reduce ? nest_.axis_set(false) | after_reduction : set;
+      const AxisSet by_row = nest_.axis_set(false) | after_reduction;
+      if (scalar.kind == Scalar::Kind::reduce) set = by_row;
+      if (scalar.kind == Scalar::Kind::scatter) set = by_row | nest_.axis_set(true);
+      nest_.varies_on[id] = scalar.kind == Scalar::Kind::counter ? per_update : set;
     }
   }
 
@@ -247,9 +249,11 @@ class Specialiser {
   void order_axes() {
     const Access* lead = &nest_.stores[0].access;
     if (!nest_.axes_where(true).empty()) {
-      int best = -1;
+      // A scatter into a constant loads nothing along its rows.
+      const bool scatters = !nest_.all(Scalar::Kind::scatter).empty();
+      int best = scatters ? std::popcount(nest_.axes_of(lead->offset)) - 1 : -1;
       for (const ScalarId load : nest_.all(Scalar::Kind::load)) {
-        const int covered = std::popcount(nest_.varies_on[load] & ~after_reduction);
+        const int covered = std::popcount(nest_.varies_on[load] & ~(after_reduction | per_update));
         if (covered > best) std::tie(best, lead) = std::pair(covered, &nest_.scalars[load].access);
       }
     }

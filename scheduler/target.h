@@ -8,6 +8,9 @@
 
 namespace braze {
 
+inline constexpr int warp_size = 32;
+inline constexpr int cache_line_bytes = 64;  // On the CPU.
+
 struct Target {
   std::string name;
   bool gpu = false;

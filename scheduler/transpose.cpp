@@ -7,7 +7,6 @@
 namespace braze {
 namespace {
 
-constexpr int warp_size = 32;
 constexpr int small_tile = 8;
 constexpr int medium_tile = 32;
 // For each element of a tile: it keeps a medium tile within 32 KiB of shared memory.

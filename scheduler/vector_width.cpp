@@ -86,8 +86,6 @@ int cpu_block_side(const Problem& problem, std::span<const Access* const> staged
 }
 
 void choose_cpu_edges(const Problem& problem, int axis, Schedule& schedule) {
-  constexpr int cache_line_bytes = 64;
-
   const Nest& nest = problem.nest;
   Facts& facts = problem.facts;
   const Lanes lanes{axis, schedule.vector};

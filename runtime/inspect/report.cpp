@@ -18,6 +18,7 @@ class FusedTraffic {
  public:
   FusedTraffic(const Fusion& fusion, const Segmentation& cut, std::span<const int64_t> sizes)
       : fusion_(fusion), cut_(cut), sizes_(sizes) {
+    for (const Axis& axis : fusion.axes) extents_.push_back(axis.extent);
     for (const Scalar& scalar : fusion.scalars) {
       Axes axes = axes_of(scalar.access);
       add_axes(scalar.index, axes);
@@ -25,6 +26,12 @@ class FusedTraffic {
       if (scalar.kind == Scalar::Kind::reduce) {
         std::erase_if(axes, [&](int axis) { return fusion.axes[axis].reduced; });
       }
+      if (scalar.kind == Scalar::Kind::counter) {
+        axes = {static_cast<int>(extents_.size())};
+        extents_.push_back(scalar.index);
+      }
+      if (scalar.kind == Scalar::Kind::scatter)
+        std::erase_if(axes, [&](int axis) { return axis >= fusion.axes.size(); });
       if (scalar.kind == Scalar::Kind::load) touch(scalar.access, read_);
       varies_on_.push_back(std::move(axes));
     }
@@ -66,13 +73,14 @@ class FusedTraffic {
 
   void touch(const Access& access, Elements& side) const {
     double elements = 1;
-    for (const int axis : axes_of(access)) elements *= evaluate(fusion_.axes[axis].extent, sizes_);
+    for (const int axis : axes_of(access)) elements *= evaluate(extents_[axis], sizes_);
     side[access.buffer] += elements;
   }
 
   const Fusion& fusion_;
   const Segmentation& cut_;
   const std::span<const int64_t> sizes_;
+  std::vector<Expr> extents_;    // Of the axes, and then of each scatter's updates.
   std::vector<Axes> varies_on_;  // Of each scalar.
   Elements read_, written_;
 };
@@ -136,8 +144,9 @@ void add_rows(Rows& rows, const char* heading, const std::vector<std::string>& t
 
 Report make_report(Executable& executable, const CallSpec& call, const Target& target) {
   const GraphData& graph = executable.graph;
-  Report report{graph, executable.segmentation(call.aliased), target,
-                executable.plan(call, target)};
+  Plan plan = executable.plan(call, target);
+  const Segmentation& segmentation = *plan.segmentation;
+  Report report{graph, segmentation, target, std::move(plan)};
   Explanation& explanation = report.explanation;
   explanation.target = describe(target);
   const std::vector<int64_t> sizes = executable.sizes(call);

@@ -32,6 +32,7 @@ void tally(const Schedule& s, std::map<std::string, int>& launches) {
     if (reduces) note_with(", split", s.split);
   }
   note("rows held between passes", s.capacity > 0);
+  note("rows scattered on chip", s.scattered_row > 0);
   if (!s.gpu) return note("streaming stores", s.streaming);
   note("rows shared by a cluster", s.cluster > 1);
   note("unrolled", s.unroll > 1);
