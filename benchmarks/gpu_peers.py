@@ -5,19 +5,16 @@ import functools
 import json
 import multiprocessing
 import os
-import statistics
 import sys
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
 import torch._inductor.config
 
-from torch_workloads import WORKLOADS, manifest_sizes
-
-Body = Callable[[], object]
+from manifest import SIZES, select
+from timing import Body, take_turns, time_on_cpu
+from torch_workloads import WORKLOADS
 
 # Overwriting the cache this many times outlasts PyTorch's time on the host for one call.
 FLUSHES = 12
@@ -25,7 +22,7 @@ FLUSHES = 12
 
 def contenders(name: str, size: str, device: str) -> dict[str, Body]:
     workload = WORKLOADS[name]
-    inputs = workload.random_inputs(manifest_sizes(size)[name], device)
+    inputs = workload.random_inputs(SIZES[size][name], device)
     torch.compiler.reset()
     # Choices that were tuned while other processes shared the GPU must not be kept.
     torch._inductor.config.autotune_local_cache = False
@@ -61,57 +58,42 @@ def time_on_cuda(body: Body) -> float:
     return float(start.elapsed_time(stop)) / 1e3
 
 
-def time_on_cpu(body: Body) -> float:
-    start = time.perf_counter()
-    body()
-    return time.perf_counter() - start
-
-
-def measure(bodies: dict[str, Body], device: str, seconds: float) -> dict[str, float]:
-    """Median seconds. The contenders take turns."""
-    time_once = time_on_cuda if device == "cuda" else time_on_cpu
-    rounds: list[dict[str, float]] = []
-    end = time.perf_counter() + seconds
-    while len(rounds) < 3 or time.perf_counter() < end:
-        rounds.append({peer: time_once(body) for peer, body in bodies.items()})
-    return {peer: statistics.median(times[peer] for times in rounds) for peer in bodies}
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--size", choices=["table", "cache", "odd", "large"], default="table")
+    parser.add_argument("--size", choices=SIZES, nargs="+", default=["table"])
     parser.add_argument("--filter", default="", help="only the names that contain this")
     parser.add_argument("--seconds", type=float, default=0.3, help="how long to time each")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes that compile")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     options = parser.parse_args()
-    names = [name for name in manifest_sizes(options.size) if options.filter in name]
-    if not names:
+    cases = select(options.size, [options.filter])
+    if not cases:
         parser.error(f"no workload's name contains {options.filter}")
 
     # Compiling is slow, so other processes do it first and leave the kernels on disk. What fails
     # there fails again below, where it is reported.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        for name in names:
-            pool.submit(fill_compiler_cache, name, options.size, options.device)
+        for name, size in cases:
+            pool.submit(fill_compiler_cache, name, size, options.device)
 
+    time_once = time_on_cuda if options.device == "cuda" else time_on_cpu
     results = []
-    for name in names:
+    for name, size in cases:
         try:
-            bodies = contenders(name, options.size, options.device)
-            seconds = measure(bodies, options.device, options.seconds)
+            bodies = contenders(name, size, options.device)
+            seconds = take_turns(bodies, time_once, options.seconds)
         except RuntimeError as error:
             print(f"{name}: {error}", file=sys.stderr)
             continue
         times = "  ".join(f"{peer} {value * 1e6:9.1f} us" for peer, value in seconds.items())
-        print(f"{name:<17} {times}", flush=True)
-        results.append({"name": name, "size": options.size, "seconds": seconds})
+        print(f"{name:<17} {size:<9} {times}", flush=True)
+        results.append({"name": name, "size": size, "seconds": seconds})
         if options.json:  # After each workload, so that a run that is cut short keeps its results.
             report = {"version": torch.__version__, "device": options.device, "results": results}
             options.json.write_text(json.dumps(report, indent=1))
-    return 0 if len(results) == len(names) else 1
+    return 0 if len(results) == len(cases) else 1
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from markdown_table import markdown_table
+
 PEERS = ("eager", "compile")
 HEADINGS = (
     *("Workload", "First input", "Braze µs", "GB/s", "Of copy"),
@@ -38,15 +40,8 @@ def main() -> None:
     options = parser.parse_args()
     ours, peers = load(options.braze), load(options.peers)
     rows = [row(key[0], ours.get(key), peers.get(key)) for key in ours | peers]
-    if not rows:
-        return
-    widths = [max(map(len, column)) for column in zip(HEADINGS, *rows, strict=True)]
-    for cells in (HEADINGS, ["-" * width for width in widths], *rows):
-        padded = (
-            cell.ljust(width) if column < 2 else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(cells, widths, strict=True))
-        )
-        print("|", " | ".join(padded), "|")
+    if rows:
+        print(markdown_table(HEADINGS, rows), end="\n\n")
 
 
 if __name__ == "__main__":

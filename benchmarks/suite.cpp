@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "braze/cuda.h"
 #include "braze/trial.h"
@@ -20,13 +21,31 @@ struct Settings {
   std::string filter;
   std::string device = "cpu";
   std::vector<std::string> sizes = {"table"};
-  std::string check_size = "cache";
+  std::vector<std::string> check_sizes = {"cache"};
   double seconds = 1;
   std::string json;
 };
 
 SizeValues sizes_of(const Json& workload, const std::string& size) {
   return workload.at("sizes").at(size).get<SizeValues>();
+}
+
+// Those of `wanted` that the manifest gives the workload.
+std::vector<std::string> listed(const Json& workload, std::vector<std::string> wanted) {
+  std::erase_if(wanted, [&](const auto& size) { return !workload.at("sizes").contains(size); });
+  return wanted;
+}
+
+void require_sizes(const Json& manifest, const std::vector<std::string>& wanted) {
+  std::set<std::string> known;
+  for (const Json& workload : manifest) {
+    for (const auto& size : workload.at("sizes").items()) known.insert(size.key());
+  }
+  for (const std::string& size : wanted) {
+    if (known.contains(size)) continue;
+    throw Error(fmt::format("no workload has the size '{}': the sizes are {}", size,
+                            cli::join({known.begin(), known.end()}, ", ")));
+  }
 }
 
 void check(const Graph& graph, const SizeValues& sizes, Device device) {
@@ -46,7 +65,7 @@ Json measure(const Graph& graph, const Json& workload, const std::string& size, 
 
   const std::string name = workload.at("name");
   const std::string shape = describe(call.inputs[0]);
-  fmt::print("{:<17} {:<6} {:<23} {:>10} {:>7.1f} {:>7.2f}  {}\n", name, size, shape,
+  fmt::print("{:<17} {:<9} {:<23} {:>10} {:>7.1f} {:>7.2f}  {}\n", name, size, shape,
              cli::format_seconds(timing.call_seconds), bytes / timing.call_seconds / 1e9,
              timing.call_seconds / timing.copy_seconds, cli::join(execution.labels, " + "));
   std::fflush(stdout);
@@ -64,19 +83,24 @@ Json measure(const Graph& graph, const Json& workload, const std::string& size, 
 bool run(const Settings& settings) {
   const Device device = cli::choose_device(settings.device);
   const Json manifest = Json::parse(std::ifstream(settings.manifest));
+  require_sizes(manifest, settings.sizes);
+  require_sizes(manifest, settings.check_sizes);
   const std::filesystem::path folder = std::filesystem::path(settings.manifest).parent_path();
-  fmt::print("{}\n{:<17} {:<6} {:<23} {:>10} {:>7} {:>7}  {}\n", cli::describe(device), "workload",
+  fmt::print("{}\n{:<17} {:<9} {:<23} {:>10} {:>7} {:>7}  {}\n", cli::describe(device), "workload",
              "size", "first input", "time", "GB/s", "/ copy", "kernels");
 
   Json results = Json::array();
   bool passed = true;
   for (const Json& workload : manifest) {
     const std::string name = workload.at("name");
-    if (name.find(settings.filter) == std::string::npos) continue;
+    const std::vector<std::string> sizes = listed(workload, settings.sizes);
+    if (sizes.empty() || name.find(settings.filter) == std::string::npos) continue;
     try {
       const Graph graph = Graph::load(folder / (name + ".braze"));
-      check(graph, sizes_of(workload, settings.check_size), device);
-      for (const std::string& size : settings.sizes) {
+      const std::vector<std::string> check_sizes = listed(workload, settings.check_sizes);
+      if (check_sizes.empty()) throw Error("it has none of the sizes to check");
+      for (const std::string& size : check_sizes) check(graph, sizes_of(workload, size), device);
+      for (const std::string& size : sizes) {
         results.push_back(measure(graph, workload, size, device, settings.seconds));
       }
     } catch (const Error& error) {
@@ -84,7 +108,9 @@ bool run(const Settings& settings) {
       passed = false;
     }
   }
-  if (passed && results.empty()) throw Error("no workload's name contains " + settings.filter);
+  if (passed && results.empty()) {
+    throw Error("no workload of those sizes has a name that contains " + settings.filter);
+  }
 
   if (!settings.json.empty()) {
     std::ofstream file(settings.json);
@@ -98,7 +124,6 @@ bool run(const Settings& settings) {
 
 int main(int argc, char** argv) try {
   Settings settings;
-  const CLI::IsMember is_size({"table", "cache", "odd", "large"});
   CLI::App app("Checks and times each workload of a manifest, beside a copy of the same bytes.");
   app.option_defaults()->always_capture_default();
   app.add_option("manifest", settings.manifest, "Lists the .braze files beside it, and their sizes")
@@ -106,8 +131,8 @@ int main(int argc, char** argv) try {
       ->check(CLI::ExistingFile);
   app.add_option("--filter", settings.filter, "Only the workloads whose names contain this");
   app.add_option("--device", settings.device)->check(CLI::IsMember({"cpu", "cuda"}));
-  app.add_option("--size", settings.sizes, "The sizes to time")->check(is_size);
-  app.add_option("--check-size", settings.check_size, "The size to check")->check(is_size);
+  app.add_option("--size", settings.sizes, "The sizes to time, as the manifest names them");
+  app.add_option("--check-size", settings.check_sizes, "The sizes to check");
   app.add_option("--seconds", settings.seconds, "How long to time each");
   app.add_option("--json", settings.json, "Also write the results to this file");
   try {

@@ -1,15 +1,11 @@
 """The benchmark suite's workloads in PyTorch. Each matches the .braze file of its name."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 import torch.nn.functional as functional
 from torch import Tensor
-
-MANIFEST = Path(__file__).parent / "suite" / "manifest.json"
 
 
 def transpose_add(a: Tensor, b: Tensor) -> Tensor:
@@ -56,10 +52,21 @@ def rotary(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return (torch.cat([-second, first], 3) * sin + q * cos).contiguous()
 
 
+def recorded_transpose(p: int, q: int) -> Callable[..., Tensor]:
+    """The graph of tests/data/transpose.csv. One cast is enough to make the sum f32."""
+    return lambda x, y: torch.relu(y.float() + x.transpose(p, q)).contiguous()
+
+
 @dataclass(frozen=True)
 class Workload:
     function: Callable[..., Tensor]
     inputs: str  # Each a dtype and a shape, with one letter for each of the manifest's sizes.
+    window: bool = False  # Whether it reads only a part of its first input, of the result's size.
+
+    def traffic(self, inputs: list[Tensor], result: Tensor) -> int:
+        """The fewest bytes that it must move."""
+        first = result if self.window else inputs[0]
+        return sum(tensor.nbytes for tensor in (first, *inputs[1:], result))
 
     def random_inputs(self, sizes: dict[str, int], device: str) -> list[Tensor]:
         torch.manual_seed(0)
@@ -82,7 +89,7 @@ WORKLOADS = {
     "softmax_rows": Workload(softmax_rows, "float32:MN"),
     "softmax_odd_rows": Workload(softmax_rows, "bfloat16:MN"),
     "softmax_columns": Workload(softmax_columns, "float32:MN"),
-    "window_softmax": Workload(window_softmax, "float32:BMN float32:MW"),
+    "window_softmax": Workload(window_softmax, "float32:BMN float32:MW", window=True),
     "floor_div": Workload(floor_div, "int16:ABCD float32:ABCD"),
     "scatter_softmax": Workload(scatter_softmax, "float32:MN int64:MK float32:MK"),
     "add_layer_norm": Workload(add_layer_norm, "float32:MN float32:MN float32:N float32:N"),
@@ -90,8 +97,3 @@ WORKLOADS = {
     "swiglu": Workload(swiglu, "float32:MN"),
     "rotary": Workload(rotary, "float32:BSHD float32:SD float32:SD"),
 }
-
-
-def manifest_sizes(size: str) -> dict[str, dict[str, int]]:
-    """Each workload's sizes, for "table", "cache", "odd" or "large"."""
-    return {entry["name"]: entry["sizes"][size] for entry in json.loads(MANIFEST.read_text())}

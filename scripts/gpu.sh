@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks and times Braze on a real GPU. `./dev gpu` runs this, and a bundle holds it as run.sh.
 #
-# Usage: run.sh [tests] [sanitizer] [bench] [peers]    With no step, all four.
+# Usage: run.sh [tests] [sanitizer] [bench] [peers] [rows]    With no step, the first four.
 #   BRAZE_GPU_SECONDS  The time for all steps together (460). A step that runs out fails.
 #   BRAZE_GPU_SIZES    The sizes that bench times ("table odd"). The peers get the first.
 #   BRAZE_GPU_RESULTS  The folder for logs and JSON (gpu-results, beside bin/).
@@ -17,13 +17,13 @@ cores=$(nproc)
 steps=("$@")
 (($#)) || steps=(tests sanitizer bench peers)
 for step in "${steps[@]}"; do
-  [[ $step =~ ^(tests|sanitizer|bench|peers)$ ]] && continue
-  echo "unknown step '$step': the steps are tests, sanitizer, bench and peers" >&2
+  [[ $step =~ ^(tests|sanitizer|bench|peers|rows)$ ]] && continue
+  echo "unknown step '$step': the steps are tests, sanitizer, bench, peers and rows" >&2
   exit 2
 done
 
 mkdir -p "$results"
-rm -f "$results"/{bench,peers}.json
+rm -f "$results"/{bench,peers,rows,rows-peers}.json
 scratch=$(mktemp -d)
 trap 'jobs -rp | xargs -r kill; wait; rm -rf "$scratch"' EXIT
 export BRAZE_CACHE_DIR=$scratch/cache
@@ -103,11 +103,26 @@ bench() {
   detail="checked at size '${sizes[0]}'; the kernels' labels are in bench-suite.log"
 }
 
-peers() {
+# time_peers FILE SIZE...  Fails if there is no PyTorch.
+time_peers() {
   detail=$(python3 -c 'import importlib.metadata as m; print("PyTorch", m.version("torch"))' \
-    2>/dev/null) || { verdict=skipped detail="PyTorch is not installed" && return; }
-  job torch python3 "$benchmarks/gpu_peers.py" --device "$peer_device" --size "${sizes[0]}" \
-    --json "$results/peers.json"
+    2>/dev/null) || { detail="PyTorch is not installed" && return 1; }
+  job torch python3 "$benchmarks/gpu_peers.py" --device "$peer_device" --size "${@:2}" \
+    --json "$results/$1"
+}
+
+peers() { time_peers peers.json "${sizes[0]}" || verdict=skipped; }
+
+rows() {
+  local lengths=(rows_32k rows_128k rows_256k)
+  if [[ $device == *simulated* ]]; then
+    verdict=skipped detail="too large for the simulator"
+    return
+  fi
+  job suite "${suite[@]}" --size "${lengths[@]}" --check-size "${lengths[@]}" --seconds 0.2 \
+    --json "$results/rows.json"
+  wait
+  time_peers rows-peers.json "${lengths[@]}" || true
 }
 
 summary=("Device: $device")
@@ -124,6 +139,7 @@ for step in "${steps[@]}"; do
     sanitizer) sanitizer ;;
     bench) bench ;;
     peers) peers ;;
+    rows) rows ;;
   esac
   wait
   if [[ -e $scratch/$step.failed ]]; then
@@ -137,4 +153,5 @@ done
 
 printf '%s\n' "${summary[@]}" "Logs: $results" ""
 python3 "$benchmarks/gpu_table.py" "$results"/{bench,peers}.json
+python3 "$benchmarks/gpu_table.py" "$results"/{rows,rows-peers}.json
 exit "$status"

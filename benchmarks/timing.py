@@ -1,0 +1,36 @@
+"""Times contenders in turns, so that a machine's changing load meets them all alike."""
+
+import statistics
+from collections.abc import Callable, Mapping
+from time import perf_counter
+
+Body = Callable[[], object]
+
+MIN_ROUNDS = 5
+# Idle OpenMP threads spin for some milliseconds, on the cores that the next contender needs.
+SETTLE_SECONDS = 0.02
+BATCH_SECONDS = 0.005
+
+
+def time_on_cpu(body: Body) -> float:
+    """Seconds for one call, once untimed calls have displaced the last contender."""
+    calls, start = 0, perf_counter()
+    while (warm_seconds := perf_counter() - start) < SETTLE_SECONDS or not calls:
+        body()
+        calls += 1
+    calls = max(1, round(calls * BATCH_SECONDS / warm_seconds))
+    start = perf_counter()
+    for _ in range(calls):
+        body()
+    return (perf_counter() - start) / calls
+
+
+def take_turns(
+    bodies: Mapping[str, Body], time_once: Callable[[Body], float], seconds: float
+) -> dict[str, float]:
+    """Each body's median seconds."""
+    rounds: list[dict[str, float]] = []
+    end = perf_counter() + seconds
+    while len(rounds) < MIN_ROUNDS or perf_counter() < end:
+        rounds.append({name: time_once(body) for name, body in bodies.items()})
+    return {name: statistics.median(times[name] for times in rounds) for name in bodies}
