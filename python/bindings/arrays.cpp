@@ -5,7 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <unordered_map>
+#include <map>
 
 #include "braze/cuda.h"
 #include "braze/memory.h"
@@ -58,14 +58,21 @@ Device from_dlpack(int type, int index) {
   throw Error("Braze cannot run on DLPack's device type " + std::to_string(type));
 }
 
-Tensor from_dlpack(const DLTensor& source) {
-  Tensor tensor{.data = static_cast<std::byte*>(source.data) + source.byte_offset,
-                .dtype = from_dlpack(source.dtype),
-                .shape = std::span<const int64_t>(source.shape, source.ndim),
-                .device = from_dlpack(source.device.device_type, source.device.device_id)};
-  tensor.strides = source.strides ? Dims(std::span<const int64_t>(source.strides, source.ndim))
-                                  : row_major_strides(tensor.shape);
-  return tensor;
+void* address_of(const DLTensor& source) {
+  return static_cast<std::byte*>(source.data) + source.byte_offset;
+}
+
+// A Tensor is large, so it is filled where it lies.
+void fill(Tensor& tensor, const DLTensor& source) {
+  tensor.data = address_of(source);
+  tensor.dtype = from_dlpack(source.dtype);
+  tensor.device = from_dlpack(source.device.device_type, source.device.device_id);
+  std::construct_at(&tensor.shape, std::span<const int64_t>(source.shape, source.ndim));
+  if (source.strides) {
+    std::construct_at(&tensor.strides, std::span<const int64_t>(source.strides, source.ndim));
+  } else {
+    tensor.strides = row_major_strides(tensor.shape);
+  }
 }
 
 template <typename Managed>
@@ -86,7 +93,7 @@ const Managed* contents_of(nb::handle capsule) {
 }
 
 template <typename Managed>
-Managed* to_managed(Tensor tensor) {
+Managed* to_managed(Tensor&& tensor) {
   struct Holder {
     Tensor tensor;
     Managed managed{};
@@ -103,10 +110,11 @@ Managed* to_managed(Tensor tensor) {
 
 template <typename Managed>
 nb::object to_capsule(const Tensor& tensor) {
-  return nb::steal(
-      PyCapsule_New(to_managed<Managed>(tensor), capsule_name<Managed>, [](PyObject* capsule) {
-        if (auto* unused = contents_of<Managed>(capsule)) release(const_cast<Managed*>(unused));
-      }));
+  return nb::steal(PyCapsule_New(to_managed<Managed>(Tensor(tensor)), capsule_name<Managed>,
+                                 [](PyObject* capsule) {
+                                   if (auto* unused = contents_of<Managed>(capsule))
+                                     release(const_cast<Managed*>(unused));
+                                 }));
 }
 
 nb::object request_capsule(nb::handle array, Stream stream) {
@@ -124,16 +132,14 @@ nb::object request_capsule(nb::handle array, Stream stream) {
 
 // The exchange API hands over a PyTorch tensor's memory, whatever the tensor means by it.
 void check_torch_tensor(nb::handle tensor) {
+  static const nb::handle torch = nb::module_::import_("torch").release();
+  static const nb::handle is_grad_enabled = nb::getattr(torch, "is_grad_enabled").release();
+  static const nb::handle is_neg = nb::getattr(torch.attr("Tensor"), "is_neg").release();
   static const nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
-  static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
-  static const nb::handle is_grad_enabled =
-      nb::getattr(nb::module_::import_("torch"), "is_grad_enabled").release();
-  if (nb::getattr(tensor, requires_grad).ptr() == Py_True && is_grad_enabled().ptr() == Py_True) {
+  if (nb::getattr(tensor, requires_grad).is(Py_True) && is_grad_enabled().is(Py_True)) {
     throw Error("it requires a gradient, which only torch.compile's backend computes: detach it");
   }
-  if (tensor.attr(is_neg)().ptr() == Py_True) {
-    throw Error("it is a lazy negation: call resolve_neg()");
-  }
+  if (is_neg(tensor).is(Py_True)) throw Error("it is a lazy negation: call resolve_neg()");
 }
 
 const ExchangeApi* exchange_api_of(nb::handle type) {
@@ -169,7 +175,7 @@ nb::object dlpack_of(const Array& array, std::optional<intptr_t> stream,
 
 const Framework* framework_of(nb::handle object) {
   // The GIL guards it. It is never freed, since Python is gone by then.
-  static auto& known = *new std::unordered_map<PyObject*, Framework>;
+  static auto& known = *new std::map<PyObject*, Framework>;
   const nb::handle type = object.type();
   if (const auto found = known.find(type.ptr()); found != known.end()) return &found->second;
   if (!nb::hasattr(type, "__dlpack__")) return nullptr;
@@ -182,32 +188,33 @@ const Framework* framework_of(nb::handle object) {
   return &known.try_emplace(type.inc_ref().ptr(), std::move(framework)).first->second;
 }
 
-Imported import_array(nb::handle array, const Framework& framework, Stream stream) {
+bool import_array(nb::handle array, const Framework& framework, Stream stream, Tensor& tensor) {
   if (framework.is_torch) check_torch_tensor(array);
   if (framework.api) {
     DLTensor view{};
     if (framework.api->view(array.ptr(), &view) != 0) throw nb::python_error();
-    return {from_dlpack(view), !framework.immutable};
+    fill(tensor, view);
+    return !framework.immutable;
   }
   nb::object capsule = request_capsule(array, stream);
-  Imported result{.writable = !framework.immutable};
+  bool writable = !framework.immutable;
   const auto* versioned = contents_of<VersionedTensor>(capsule);
   if (versioned && versioned->version.major == dlpack_major_version) {
-    result.tensor = from_dlpack(versioned->dl_tensor);
-    result.writable &= (versioned->flags & dlpack_read_only) == 0;
+    fill(tensor, versioned->dl_tensor);
+    writable &= (versioned->flags & dlpack_read_only) == 0;
   } else if (const auto* legacy = contents_of<DLManagedTensor>(capsule)) {
-    result.tensor = from_dlpack(legacy->dl_tensor);
+    fill(tensor, legacy->dl_tensor);
   } else {
     throw Error("its __dlpack__ gave no capsule of DLPack 0 or 1");
   }
-  result.tensor.owner = {capsule.release().ptr(), [](void* object) {
-                           const nb::gil_scoped_acquire locked;
-                           Py_DECREF(static_cast<PyObject*>(object));
-                         }};
-  return result;
+  tensor.owner = {capsule.release().ptr(), [](void* object) {
+                    const nb::gil_scoped_acquire locked;
+                    Py_DECREF(static_cast<PyObject*>(object));
+                  }};
+  return writable;
 }
 
-nb::object export_array(Tensor tensor, const Framework* framework, Stream stream) {
+nb::object export_array(Tensor&& tensor, const Framework* framework, Stream stream) {
   if (framework && framework->api) {
     void* object = nullptr;
     if (framework->api->wrap(to_managed<VersionedTensor>(std::move(tensor)), &object) != 0) {
@@ -234,7 +241,7 @@ Allocator allocator_of(const Framework& framework) {
       *static_cast<std::string*>(context) = message;
     };
     if (api->allocate(&prototype, &managed, &failure, keep_message) != 0) throw Error(failure);
-    return {from_dlpack(managed->dl_tensor).data, [managed](void*) { release(managed); }};
+    return {address_of(managed->dl_tensor), [managed](void*) { release(managed); }};
   };
 }
 

@@ -3,8 +3,6 @@
 
 #include <nanobind/nanobind.h>
 
-#include <optional>
-
 #include "braze/call.h"
 #include "python/bindings/dlpack_abi.h"
 
@@ -24,16 +22,12 @@ struct Framework {
 // Null unless `object` is an array. The result lives as long as the process.
 const Framework* framework_of(nb::handle object);
 
-struct Imported {
-  Tensor tensor;  // Valid while the array lives.
-  bool writable = false;
-};
-
+// Fills `tensor`, which is valid while the array lives, and tells whether it may be written.
 // A producer that queues work on streams makes `stream` wait for it.
-Imported import_array(nb::handle array, const Framework& framework, Stream stream);
+bool import_array(nb::handle array, const Framework& framework, Stream stream, Tensor& tensor);
 
 // `tensor` owns its memory, and is being written in the order of `stream`.
-nb::object export_array(Tensor tensor, const Framework* framework, Stream stream);
+nb::object export_array(Tensor&& tensor, const Framework* framework, Stream stream);
 
 // For a framework with an `api`.
 Stream current_stream(const Framework& framework, Device device);

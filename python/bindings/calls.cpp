@@ -5,6 +5,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
+#include <memory_resource>
+
 #include "braze/compile.h"
 #include "braze/reference.h"
 #include "python/bindings/arrays.h"
@@ -31,6 +34,11 @@ struct Compiled {
 
 // The arrays of one call.
 class Call {
+  // Room for the lists of a usual call, which then stay off the heap.
+  static constexpr size_t usual_inputs = 8;
+  std::array<std::byte, 2 * usual_inputs * sizeof(Tensor)> storage_;
+  std::pmr::monotonic_buffer_resource arena_{storage_.data(), storage_.size()};
+
  public:
   explicit Call(std::optional<intptr_t> stream = {}) : chose_stream_(stream.has_value()) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): Python passes streams as integers.
@@ -42,12 +50,10 @@ class Call {
   // `name` is called only to word an error.
   template <typename Name>
   void add_input(nb::handle array, const Name& name) {
-    Imported imported = import(array, name);
-    inputs.push_back(std::move(imported.tensor));
-    arrays_.push_back({array, imported.writable});
+    arrays_.push_back({array, import(array, name, inputs.emplace_back())});
   }
 
-  void add_inputs(nb::handle arrays, const Interface& interface) {
+  void add_inputs(const nb::tuple& arrays, const Interface& interface) {
     for (const nb::handle array : arrays) {
       const size_t i = inputs.size();
       add_input(array, [&] {
@@ -75,7 +81,7 @@ class Call {
   // Allocates the outputs, and returns the only one, or else a tuple.
   nb::object run(const Compiled& compiled) {
     check_results(compiled.interface);
-    start(compiled.interface);
+    check_writes(compiled.interface);
     std::vector<Tensor> outputs;
     {
       const nb::gil_scoped_release unlocked;
@@ -86,7 +92,7 @@ class Call {
 
   void run_into(const Compiled& compiled, nb::handle arrays) {
     const std::vector<OutputInfo>& declared = compiled.interface.outputs;
-    std::vector<Tensor> outputs;
+    std::pmr::vector<Tensor> outputs(&arena_);
     outputs.reserve(declared.size());
     // Another thread could empty the caller's list while the GIL is released.
     const nb::tuple held(arrays);
@@ -95,15 +101,11 @@ class Call {
       const auto name = [&] {
         return "output " + (i < declared.size() ? declared[i].name : std::to_string(i));
       };
-      if (array.is_none() && i < declared.size() && declared[i].into >= 0) {
-        outputs.emplace_back();
-        continue;
-      }
-      Imported imported = import(array, name);
-      if (!imported.writable) throw Error(name() + " is read-only");
-      outputs.push_back(std::move(imported.tensor));
+      Tensor& tensor = outputs.emplace_back();
+      if (array.is_none() && i < declared.size() && declared[i].into >= 0) continue;
+      if (!import(array, name, tensor)) throw Error(name() + " is read-only");
     }
-    start(compiled.interface);
+    check_writes(compiled.interface);
     const nb::gil_scoped_release unlocked;
     compiled.run.run(inputs, outputs, options);
   }
@@ -118,24 +120,23 @@ class Call {
     return results(std::move(outputs), interface, false);
   }
 
-  std::vector<Tensor> inputs;
+  std::pmr::vector<Tensor> inputs{&arena_};
   CallOptions options;
 
  private:
-  static constexpr size_t usual_inputs = 3;
-
   struct Source {
     nb::handle array;
     bool writable;
   };
 
+  // Tells whether the array may be written.
   template <typename Name>
-  Imported import(nb::handle array, const Name& name) try {
+  bool import(nb::handle array, const Name& name, Tensor& tensor) try {
     const Framework* framework = framework_of(array);
     if (!framework) throw Error("expected an array with __dlpack__, got " + type_name_of(array));
-    Imported imported = import_array(array, *framework, options.stream);
-    if (!framework_) adopt(*framework, imported.tensor.device);
-    return imported;
+    const bool writable = import_array(array, *framework, options.stream, tensor);
+    if (!framework_) adopt(*framework, tensor.device);
+    return writable;
   } catch (const Error& error) {
     throw Error(name() + ": " + error.what());
   }
@@ -151,7 +152,7 @@ class Call {
     options.allocator = allocator_of(framework);
   }
 
-  void start(const Interface& interface) const {
+  void check_writes(const Interface& interface) const {
     for (const OutputInfo& output : interface.outputs) {
       if (output.into >= 0 && output.into < arrays_.size() && !arrays_[output.into].writable) {
         throw Error("output " + output.name + " goes into input " +
@@ -183,16 +184,16 @@ class Call {
 
   bool chose_stream_;
   const Framework* framework_ = nullptr;
-  std::vector<Source> arrays_;
+  std::pmr::vector<Source> arrays_{&arena_};
 };
 
 // Finds the graph that was traced for a call's arguments. A subclass gives `_trace`.
 class Dispatcher {
  public:
-  nb::object call(const nb::args& args, const nb::kwargs& kwargs) {
+  nb::object call(const nb::tuple& args, nb::handle kwargs) {
     Call call;
     std::string key;
-    nb::list constants;
+    std::vector<nb::handle> constants;
     bool nested = false;
     const auto add = [&](nb::handle argument, size_t position) {
       if (PyFloat_Check(argument.ptr())) {
@@ -206,26 +207,33 @@ class Dispatcher {
       } else {
         key += 'c';
         nested |= nb::isinstance<GraphValue>(argument);
-        constants.append(argument.type());
-        constants.append(argument);
+        constants.insert(constants.end(), {argument.type(), argument});
       }
     };
     size_t position = 0;
     for (const nb::handle argument : args) add(argument, position++);
-    for (const auto [name, argument] : kwargs) {
-      key += 'k';
-      constants.append(name);
-      add(argument, position++);
+    if (kwargs) {
+      for (const auto [name, argument] : nb::borrow<nb::dict>(kwargs)) {
+        key += 'k';
+        constants.push_back(name);
+        add(argument, position++);
+      }
     }
-    if (nested) return nb::find(*this).attr("__wrapped__")(*args, **kwargs);
+    if (nested) return nb::find(*this).attr("__wrapped__")(*args, **keywords(kwargs));
 
-    nb::object full_key = nb::bytes(key.data(), key.size());
-    if (!constants.empty()) full_key = nb::make_tuple(full_key, nb::tuple(constants));
-    nb::object entry = nb::borrow(PyDict_GetItemWithError(traces_.ptr(), full_key.ptr()));
-    if (PyErr_Occurred()) throw nb::python_error();
-    if (!entry) traces_[full_key] = entry = trace(call, args, kwargs);
-    const nb::object result = call.run(nb::cast<const Compiled&>(entry[0]));
-    const nb::object pack = entry[1];
+    nb::object entry = last_entry_;
+    if (!entry || !constants.empty() || key != last_key_) {
+      nb::object full_key = nb::bytes(key.data(), key.size());
+      if (!constants.empty()) full_key = nb::make_tuple(full_key, nb::tuple(nb::cast(constants)));
+      entry = nb::borrow(PyDict_GetItemWithError(traces_.ptr(), full_key.ptr()));
+      if (PyErr_Occurred()) throw nb::python_error();
+      if (!entry) traces_[full_key] = entry = trace(call, args, keywords(kwargs));
+      last_key_ = key;
+      last_entry_ = entry;
+    }
+    const nb::handle compiled = PyTuple_GET_ITEM(entry.ptr(), 0);
+    const nb::handle pack = PyTuple_GET_ITEM(entry.ptr(), 1);
+    const nb::object result = call.run(*nb::inst_ptr<Compiled>(compiled));
     return pack.is_none() ? result : pack(result);
   }
 
@@ -236,17 +244,55 @@ class Dispatcher {
   }
 
  private:
-  nb::object trace(const Call& call, const nb::args& args, const nb::kwargs& kwargs) const {
+  static nb::dict keywords(nb::handle kwargs) {
+    return kwargs ? nb::borrow<nb::dict>(kwargs) : nb::dict();
+  }
+
+  // A CompiledGraph, and what packs its results.
+  nb::object trace(const Call& call, const nb::tuple& args, const nb::dict& kwargs) const {
     nb::list types;
     for (const Tensor& input : call.inputs) {
       types.append(
           nb::make_tuple(input.dtype, std::vector(input.shape.begin(), input.shape.end())));
     }
-    return nb::find(*this).attr("_trace")(args, kwargs, types);
+    const nb::object traced = nb::find(*this).attr("_trace")(args, kwargs, types);
+    return nb::make_tuple(nb::cast<nb::pointer_and_handle<Compiled>>(traced[0]).h, traced[1]);
   }
 
   nb::dict traces_;
+  // The last call's, since a loop repeats it.
+  std::string last_key_;
+  nb::object last_entry_;
 };
+
+nb::object call_dispatcher(nb::handle self, const nb::tuple& args, nb::handle kwargs) {
+  return nb::inst_ptr<Dispatcher>(self)->call(args, kwargs);
+}
+
+nb::object call_compiled(nb::handle self, const nb::tuple& inputs, nb::handle kwargs) {
+  if (kwargs) return self.attr("_call_with_options")(*inputs, **kwargs);
+  const Compiled& compiled = *nb::inst_ptr<Compiled>(self);
+  Call call;
+  call.add_inputs(inputs, compiled.interface);
+  return call.run(compiled);
+}
+
+// A type's call as a slot. A bound `__call__` would cost a tenth of a tiny call.
+template <nb::object (*Body)(nb::handle self, const nb::tuple& args, nb::handle kwargs)>
+nb::type_slots call_slot() {
+  static constexpr ternaryfunc call = [](PyObject* self, PyObject* args, PyObject* kwargs) {
+    try {
+      if (!nb::inst_ready(self)) throw nb::type_error("the object is not initialised");
+      return Body(self, nb::borrow<nb::tuple>(args), kwargs).release().ptr();
+    } catch (...) {
+      // Only nanobind's own functions translate exceptions.
+      const auto rethrow = [error = std::current_exception()] { std::rethrow_exception(error); };
+      return PyObject_CallNoArgs(nb::cpp_function(rethrow).ptr());
+    }
+  };
+  static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call)}}};
+  return nb::type_slots(slots.data());
+}
 
 std::string dump(const Compiled& self, std::string_view what, const nb::args& inputs,
                  std::optional<SizeValues> sizes, const std::string& target) {
@@ -269,10 +315,11 @@ Compiled compile_graph(const Graph& graph, bool autotune) {
 
 void bind_compiled(nb::module_& module) {
   using Scalars = std::optional<nb::dict>;
-  nb::class_<Compiled>(module, "CompiledGraph", "A graph that runs on the device of its arrays.")
+  nb::class_<Compiled>(module, "CompiledGraph", "A graph that runs on the device of its arrays.",
+                       call_slot<call_compiled>())
       .def_prop_ro("graph", [](const Compiled& self) { return self.graph; })
       .def(
-          "__call__",
+          "_call_with_options",
           [](const Compiled& self, const nb::args& inputs, const Scalars& scalars,
              std::optional<SizeValues> sizes, std::optional<std::string_view> device,
              std::optional<intptr_t> stream, int threads) {
@@ -328,9 +375,8 @@ void bind_compiled(nb::module_& module) {
 
 void bind_calls(nb::module_& module) {
   bind_compiled(module);
-  nb::class_<Dispatcher>(module, "Dispatcher")
+  nb::class_<Dispatcher>(module, "Dispatcher", call_slot<call_dispatcher>())
       .def(nb::init<>())
-      .def("__call__", &Dispatcher::call)
       .def_prop_ro("compiled", &Dispatcher::compiled);
 }
 
