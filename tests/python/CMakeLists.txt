@@ -13,3 +13,9 @@ endfunction()
 python_test(package --ignore=test_models.py --ignore=test_opinfo.py)
 python_test(models test_models.py)
 python_test(opinfo test_opinfo.py)
+
+add_test(NAME python.gpu_exchange
+         COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/check_gpu_exchange.py)
+set_tests_properties(python.gpu_exchange PROPERTIES FIXTURES_REQUIRED empty_caches
+  ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;BRAZE_CACHE_DIR=${BRAZE_TEST_CACHE_DIR}/python"
+  ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${BRAZE_SIM_DIR})
