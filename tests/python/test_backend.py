@@ -1,13 +1,19 @@
 """torch.compile's backend, on small functions."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 import torch.nn.functional as functional
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import braze
 import braze.torch
 from braze.torch import Backend, Fallback, _builder
+from braze.torch._rewrite import rewrite
 
 
 def strictly(function, **options):
@@ -90,6 +96,13 @@ def test_what_braze_cannot_hold_falls_back_with_its_reason(device):
     }
 
 
+def test_a_gradient_whose_shapes_pytorch_traces_wrongly_falls_back(device):
+    x, value = torch.ones(2, 5, device=device), torch.ones((), device=device, requires_grad=True)
+    fill = torch.compile(torch.index_fill, backend=Backend())
+    fill(x, 1, torch.tensor([2, 1, 4, 2], device=device), value).sum().backward()
+    assert value.grad == 6
+
+
 def test_dynamic_shapes_compile_once(device):
     def function(x, table, offset):
         rows, columns = x.shape
@@ -133,6 +146,14 @@ def test_views_stay_views_and_cost_no_kernel(device):
     whole.zero_()
     assert row.count_nonzero() == 0
     assert strictly(lambda x: x[1:, 2])(x[1:]).data_ptr() == x[2:, 2].data_ptr()
+
+
+def test_a_clone_costs_a_copy_only_where_it_could_be_told_apart(device):
+    def function(x):
+        return functional.dropout(x @ x, training=False) @ x.T.contiguous(), x.clone()[1]
+
+    x = torch.randn(4, 4, device=device)
+    assert check(function, x).fused_ops == 2
 
 
 def swap(a, b):
@@ -287,3 +308,64 @@ def test_calls_follow_the_current_stream_and_allocator(device):
             x.mul_(2)
             graph.replay()
         assert_close(y, function(x))
+
+
+def test_a_graph_for_a_gpu_keeps_the_cpus_numbers_on_the_cpu(monkeypatch):
+    """It is traced with fake GPU tensors, and then runs with CPU tensors in their place."""
+
+    def function(x, weight, step):
+        rate = 0.9 ** (step + 1)
+        y = torch.ops.aten._fused_rms_norm(x, [8], weight, 1e-6)[0] * rate
+        return torch.ops.aten._softmax(y, -1, True), rate
+
+    args = [torch.randn(4, 8).half(), torch.randn(8).half(), torch.tensor(3.0)]
+    with FakeTensorMode() as mode:
+        fakes = [torch.empty(each.shape, dtype=each.dtype, device="cuda") for each in args[:2]]
+        traced = make_fx(function)(*fakes, mode.from_tensor(args[2]))
+    devices, allocate = [], torch.empty_strided
+
+    def empty_strided(shape, strides, dtype, device):
+        devices.append(device)
+        return allocate(shape, strides, dtype=dtype)
+
+    monkeypatch.setattr(braze, "is_available", lambda device: True)
+    monkeypatch.setattr(torch, "empty_strided", empty_strided)
+    report = braze.torch.Report()
+    y, rate = rewrite(traced, [], report=report, fallback=False, backward=False)(list(args))
+
+    assert_close(rate, torch.tensor(0.9**4))
+    expected = (functional.rms_norm(args[0], [8], args[1], 1e-6) * rate).float().softmax(-1)
+    assert_close(y, expected)
+    assert devices == [torch.device("cuda:0")]
+    on_cpu, on_gpu = report.regions
+    assert (on_cpu.ops, on_gpu.ops) == (["add", "pow"], ["_fused_rms_norm", "mul", "_softmax"])
+    assert "__global__" in braze.compile(braze.Graph.parse(on_gpu.graph)).dump("cuda")
+
+
+def test_each_region_is_dumped_and_one_command_replays_it(tmp_path, monkeypatch):
+    def function(x, scale):
+        return (x.T * scale).softmax(0).cumsum(0).sin()
+
+    def dump(folder):
+        monkeypatch.setenv("BRAZE_DUMP_DIR", str(folder))
+        report = braze.torch.explain(function, torch.randn(6, 10), 3)
+        files = {file.relative_to(folder): file.read_text() for file in folder.glob("*/*")}
+        return report, files
+
+    report, files = dump(tmp_path / "cold")
+    names = ["call.json", "graph.braze", "launch-0.ll", "schedule.txt"]
+    assert sorted(file.name for file in files) == sorted(names * 2)
+    graphs = {text for file, text in files.items() if file.name == "graph.braze"}
+    assert graphs == {region.graph for region in report.regions}
+
+    misses = braze.counters().misses
+    assert dump(tmp_path / "from memory")[1] == files
+    braze.clear_memory_caches()
+    assert dump(tmp_path / "from disk")[1] == files
+    assert braze.counters().misses == misses
+
+    # A replay that had other strides or sizes would write a dump of its own.
+    monkeypatch.setenv("BRAZE_DUMP_DIR", str(tmp_path / "replayed"))
+    for folder in (tmp_path / "cold").iterdir():
+        subprocess.run([sys.executable, "-m", "braze", "run", folder, "--check"], check=True)
+        assert (tmp_path / "replayed" / folder.name).is_dir()

@@ -95,7 +95,7 @@ def as_function(op, sample):
         if op.full_name not in VIEWS:
             return pytree.tree_leaves(op(x, *args, **kwargs))
         # Between two computations, a view is Braze's to compile.
-        return [each.clone() for each in pytree.tree_leaves(op(x.clone(), *args, **kwargs))]
+        return [each.clone() for each in pytree.tree_leaves(op(x.maximum(x), *args, **kwargs))]
 
     return function, [each for each in leaves if torch.is_tensor(each)]
 

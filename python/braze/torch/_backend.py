@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils._pytree import tree_leaves
 
 from braze import Error
 from braze.torch._alignment import align_parameters
 from braze.torch._decompositions import decompositions
+from braze.torch._partition import split_passes
 from braze.torch._report import Report
 from braze.torch._rewrite import rewrite
 
@@ -45,7 +45,7 @@ class Backend:
             fw_compiler=partial(compiler, backward=False),
             bw_compiler=partial(compiler, backward=True),
             decompositions=decompositions(),
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=split_passes,
             keep_inference_input_mutations=True,
         )(module, example_inputs)
 

@@ -89,6 +89,10 @@ def first_tensor(node: fx.Node) -> Any:
     return next(iter(example), None) if isinstance(example, list | tuple) else example
 
 
+def device_of(node: fx.Node) -> torch.device:
+    return torch.device(first_tensor(node).device)
+
+
 def widened(dtype: DType) -> DType:
     return braze.f32 if dtype in HALVES else dtype
 

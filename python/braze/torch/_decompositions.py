@@ -4,8 +4,10 @@ import functools
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._decomp import get_decompositions
 
+aten = torch.ops.aten
 _NAMES = """
     _batch_norm_no_update _fused_rms_norm_backward _log_softmax_backward_data
     _native_batch_norm_legit _native_batch_norm_legit_functional
@@ -25,6 +27,17 @@ _NAMES = """
 """.split()  # noqa: SIM905
 
 
+def _renormalised(weight: Tensor, index: Tensor, max_norm: float, order: float) -> Any:
+    rows = weight[index]
+    norms = torch.linalg.vector_norm(rows, order, -1, keepdim=True).double()
+    scales = torch.where(norms > max_norm, max_norm / (norms + 1e-7), 1)
+    return weight.index_put([index], (rows * scales).to(weight.dtype))
+
+
 @functools.cache
 def decompositions() -> Any:
-    return get_decompositions([getattr(torch.ops.aten, name) for name in _NAMES])
+    return {
+        **get_decompositions([getattr(aten, name) for name in _NAMES]),
+        aten._efficientzerotensor.default: aten.zeros.default,
+        aten.embedding_renorm.default: _renormalised,
+    }

@@ -6,7 +6,7 @@ from typing import Any
 
 import braze
 from braze import Value
-from braze.torch._builder import FLOATS, Builder, Unsupported, lowers
+from braze.torch._builder import FLOATS, MAX_RANK, Builder, Unsupported, lowers
 
 _COMBINERS = {
     None: None,
@@ -23,6 +23,11 @@ def _vector(x: Value) -> Value:
     return x if x.rank else x[None]
 
 
+def _result(b: Builder, x: Value) -> Value:
+    """Undoes `_vector`."""
+    return x if b.shape else braze.reshape(x, [])
+
+
 def _unwrapped(b: Builder, index: Value, extent: Any) -> Value:
     """Moves negative positions out of range: Braze would count them from the end."""
     index = b.to(index, braze.i64)
@@ -37,7 +42,7 @@ def embedding(b: Builder, weight: Value, index: Value, *options: Any) -> Value:
 @lowers("index_select")
 def index_select(b: Builder, x: Value, dim: int, index: Value) -> Value:
     x = _vector(x)
-    return braze.reshape(braze.take(x, _unwrapped(b, _vector(index), x.shape[dim]), dim), b.shape)
+    return _result(b, braze.take(x, _unwrapped(b, _vector(index), x.shape[dim]), dim))
 
 
 @lowers("gather")
@@ -45,7 +50,7 @@ def gather(b: Builder, x: Value, dim: int, index: Value, *, sparse_grad: bool = 
     if 0 in index.shape:
         return 0
     x = _vector(x)
-    return braze.reshape(braze.gather(x, _unwrapped(b, _vector(index), x.shape[dim]), dim), b.shape)
+    return _result(b, braze.gather(x, _unwrapped(b, _vector(index), x.shape[dim]), dim))
 
 
 @lowers("scatter.src scatter.value scatter.reduce scatter.value_reduce")
@@ -58,9 +63,7 @@ def scatter(
     if updates.rank and updates.shape != index.shape:
         updates = updates[tuple(slice(extent) for extent in index.shape)]
     index = _unwrapped(b, index, x.shape[dim])
-    return braze.reshape(
-        b.graph.apply("scatter", x, index, updates, dim, _COMBINERS[reduce]), b.shape
-    )
+    return _result(b, b.graph.apply("scatter", x, index, updates, dim, _COMBINERS[reduce]))
 
 
 @lowers("scatter_add")
@@ -137,8 +140,8 @@ def index_put(
     selection = _Selection(b, x, indices)
     before, index, after = selection.before, selection.index, selection.after
     selected = [*before, *index.shape, *after]
-    if len(selected) > 8:
-        raise Unsupported("a rank is above 8")
+    if len(selected) > MAX_RANK:
+        raise Unsupported(f"a rank is above {MAX_RANK}")
     values = braze.reshape(values, values.shape[max(0, values.rank - len(selected)) :])
     count: Any = math.prod(index.shape)
     flat = [*before, count, *after]

@@ -180,11 +180,12 @@ def copy(b: Builder, x: Value, source: Value, non_blocking: bool = False) -> Val
     return source
 
 
-@lowers("empty_like")
-def empty_like(b: Builder, x: Value, **options: Any) -> int:
-    """PyTorch overwrites one of these to choose a layout."""
+@lowers("empty_like empty.memory_format")
+def empty(b: Builder, source: Any, **options: Any) -> int:
+    """PyTorch makes one of these for an empty result, or overwrites one to choose a layout."""
     _check_options(options)
-    if any(user.target not in overloads("copy fill.Scalar") for user in b.node.users):
+    overwrites = overloads("copy fill.Scalar")
+    if 0 not in b.shape and any(user.target not in overwrites for user in b.node.users):
         raise Unsupported("it only allocates")
     return 0
 

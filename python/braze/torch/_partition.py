@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 import braze
 
@@ -19,16 +20,18 @@ from braze.torch._builder import (
     Builder,
     Unsupported,
     check_tensor,
+    device_of,
     example_of,
     first_tensor,
     overloads,
 )
 from braze.torch._lower_views import VIEWS
-from braze.torch._symbols import SYMBOLIC
+from braze.torch._symbols import SYMBOLIC, surely_equal
 
 MATRIX_PRODUCTS = frozenset(overloads("mm addmm bmm baddbmm mv addmv dot"))
 _SHAPE_QUERIES = frozenset(overloads("sym_size.int sym_stride.int sym_numel sym_storage_offset"))
 _HOST_CHECKS = frozenset(overloads("_assert_scalar sym_constrain_range_for_size"))
+_MISTRACED = "braze_mistraced"  # A key of a node's meta.
 
 
 class Kind(enum.Enum):
@@ -47,6 +50,36 @@ def returns_alias(node: fx.Node) -> bool:
 def mutates(node: fx.Node) -> bool:
     schema = getattr(node.target, "_schema", None)
     return bool(schema and schema.is_mutable)
+
+
+def split_passes(joint: fx.GraphModule, *args: Any, **options: Any) -> Any:
+    """Cuts a training graph into its forward and backward passes."""
+    # The gradient of index_fill calls _unique, whose result PyTorch traces with a made-up shape.
+    for node in joint.graph.nodes:
+        follows = any(_MISTRACED in source.meta for source in node.all_input_nodes)
+        if follows or node.target is torch.ops.aten._unique.default:
+            node.meta[_MISTRACED] = True
+    return min_cut_rematerialization_partition(joint, *args, **options)
+
+
+def drop_needless_clones(graph: fx.Graph) -> None:
+    """Tracing makes a clone of each dropout that is off, where eager mode copies nothing."""
+
+    def escapes(node: fx.Node) -> bool:
+        return any(
+            user.op == "output" or mutates(user) or (returns_alias(user) and escapes(user))
+            for user in node.users
+        )
+
+    def layout(tensor: torch.Tensor) -> tuple[Any, ...]:
+        return *tensor.stride(), tensor.storage_offset(), tensor.is_neg(), tensor.is_conj()
+
+    for node in graph.find_nodes(op="call_function", target=torch.ops.aten.clone.default):
+        copy, source = example_of(node), example_of(node.args[0])
+        strided = source.layout == torch.strided and not source.is_nested
+        if strided and surely_equal(layout(copy), layout(source)) and not escapes(node):
+            node.replace_all_uses_with(node.args[0])
+            graph.erase_node(node)
 
 
 class Partition:
@@ -81,8 +114,19 @@ class Partition:
             readers = (reader for member in group for reader in self.readers(member))
             return any(self.kinds[each] == Kind.FUSED and each not in done for each in readers)
 
+        def finish(groups: list[list[fx.Node]]) -> Iterator[list[fx.Node]]:
+            regions: dict[torch.device, list[fx.Node]] = {}
+            for group in groups:
+                regions.setdefault(device_of(group[0]), []).extend(group)
+            for region in regions.values():
+                for member in region:
+                    del group_of[member]
+                yield sorted(region, key=position.__getitem__)
+
         for node, kind in self.kinds.items():
             if kind == Kind.FUSED and node not in done:
+                # An op on a GPU may read a number that is computed on the CPU.
+                yield from finish([g for g in waiting(node) if device_of(g[0]) != device_of(node)])
                 # The results of an op that has several go with it.
                 added = [node, *(user for user in node.users if user.target is operator.getitem)]
                 group, *others = sorted([*waiting(node), added], key=len, reverse=True)
@@ -94,14 +138,13 @@ class Partition:
                 everything = node.op == "output" or mutates(node)
                 if (needed := waiting(node)) or everything:
                     groups = {id(group): group for group in group_of.values()}.values()
-                    regions: dict[torch.device, list[fx.Node]] = {}
-                    for group in groups:
-                        if everything or any(group is g for g in needed) or not can_grow(group):
-                            regions.setdefault(first_tensor(group[0]).device, []).extend(group)
-                    for region in regions.values():
-                        for member in region:
-                            del group_of[member]
-                        yield sorted(region, key=position.__getitem__)
+                    yield from finish(
+                        [
+                            group
+                            for group in groups
+                            if everything or any(group is g for g in needed) or not can_grow(group)
+                        ]
+                    )
                 yield node
 
     def _classify(self, node: fx.Node) -> Kind:
@@ -122,8 +165,10 @@ class Partition:
     def _try_lowering(self, node: fx.Node) -> None:
         if node.target not in LOWERINGS:
             raise Unsupported(_missing_reason(node))
+        if _MISTRACED in node.meta:
+            raise Unsupported("a shape depends on data")
         check_tensor(first_tensor(node))
-        device = first_tensor(node).device
+        device = device_of(node)
         if node.target not in VIEWS and not braze.is_available(str(device)):
             raise Unsupported(f"this build of Braze, or this machine, cannot compile for {device}")
         Builder(device, lambda other: other is node, self._symbols).value(node)

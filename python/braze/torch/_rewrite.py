@@ -8,14 +8,19 @@ from typing import Any
 import torch
 from torch import fx
 from torch._C._dynamo.guards import _empty_strided_cpu, _reinterpret_tensor
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 import braze
 from braze.torch._alignment import is_misaligned, run_on_copies
-from braze.torch._builder import Builder, example_of, first_tensor
-from braze.torch._partition import MATRIX_PRODUCTS, Kind, Partition, returns_alias
+from braze.torch._builder import Builder, device_of, example_of
+from braze.torch._partition import (
+    MATRIX_PRODUCTS,
+    Kind,
+    Partition,
+    drop_needless_clones,
+    returns_alias,
+)
 from braze.torch._report import Fallback, Region, Report
-from braze.torch._symbols import Symbols, expr_of
+from braze.torch._symbols import Symbols, expr_of, surely_equal
 
 aten = torch.ops.aten
 # Equal regions share their plans, for as long as a compiled function uses them.
@@ -75,10 +80,6 @@ def _with_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> torch.Tenso
     return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
 
 
-def _same(a: Sequence[Any], b: Sequence[Any]) -> bool:
-    return bool(statically_known_true(sym_eq(tuple(a), tuple(b))))
-
-
 class _Rewriter:
     def __init__(self, module: fx.GraphModule, report: Report, backward: bool) -> None:
         self._report = report
@@ -92,6 +93,7 @@ class _Rewriter:
             node.meta.setdefault("val", operator.attrgetter(node.target)(module))
         for node in module.graph.find_nodes(op="placeholder"):
             self._add_call(node)
+        drop_needless_clones(module.graph)
         self._partition = Partition(module.graph, self._symbols.sizes)
 
     def run(self, fallback: bool) -> fx.Graph:
@@ -152,7 +154,7 @@ class _Rewriter:
     def _add_region(self, members: list[fx.Node]) -> None:
         inside, partition = set(members), self._partition
         self._done |= inside
-        device = first_tensor(members[0]).device
+        device = device_of(members[0])
         builder = Builder(device, lambda n: partition.bases[n] in inside, self._symbols.sizes)
         outputs: list[fx.Node | None] = []
         results = {}
@@ -218,5 +220,5 @@ class _Rewriter:
         new = [each for each in partition.readers(member) if each is not write]
         if any(map(escapes, old + new)) or not self._done.issuperset(old):
             return None
-        in_layout = self._done.issuperset(new) or _same(value.stride(), target.stride())
-        return write if in_layout and _same(value.shape, target.shape) else None
+        in_layout = self._done.issuperset(new) or surely_equal(value.stride(), target.stride())
+        return write if in_layout and surely_equal(value.shape, target.shape) else None

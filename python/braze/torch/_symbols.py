@@ -1,12 +1,16 @@
 """Symbolic integers: where a graph's inputs carry them, and how to compute them at run time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sympy
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import (
+    free_unbacked_symbols,
+    statically_known_true,
+    sym_eq,
+)
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
@@ -15,6 +19,10 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 def expr_of(number: Any) -> sympy.Basic:
     return number.node.expr if isinstance(number, SYMBOLIC) else sympy.sympify(number)
+
+
+def surely_equal(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    return bool(statically_known_true(sym_eq(tuple(a), tuple(b))))
 
 
 def depends_on_data(tensor: torch.Tensor) -> bool:
