@@ -6,9 +6,9 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/braze)
 install(TARGETS braze EXPORT braze LIBRARY INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/braze TYPE INCLUDE)
 install(EXPORT braze NAMESPACE braze:: FILE braze-config.cmake DESTINATION ${package_dir})
-# Before 1.0, a new minor version may change the ABI.
+# A later release compiles whatever an earlier one did. Its soname tells the ABIs apart.
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/braze-config-version.cmake
-                                 COMPATIBILITY SameMinorVersion)
+                                 COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/braze-config-version.cmake DESTINATION ${package_dir})
 
 # Paths are relative to the installed files, so the prefix can be chosen or moved later.

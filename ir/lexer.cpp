@@ -79,6 +79,9 @@ Token Lexer::next() {
   } else if (std::string_view("()[],:=+-*/%").find(first) != std::string_view::npos) {
     token.kind = Token::Kind::symbol;
     position_ += first == '/' && peek(1) == '/' ? 2 : 1;
+  } else if (std::string_view("<>!&|^~").find(first) != std::string_view::npos) {
+    fail_at(position_,
+            fmt::format("there is no operator {}: call an op such as gt or logical_and", first));
   } else {
     fail_at(position_, fmt::format("unexpected character {}: a name that holds it goes in quotes",
                                    spell_name({&first, 1})));

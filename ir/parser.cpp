@@ -16,6 +16,9 @@ namespace {
 // Room for the largest constant and the lists that nest it.
 constexpr int64_t max_statement_terms = 4 * max_constant_elements;
 
+// That of a text with no `version` line too. Only a change of meaning raises it.
+constexpr int64_t format_version = 1;
+
 std::optional<Size> as_size(const Argument& argument) {
   if (const auto* size = std::get_if<Size>(&argument.content)) return *size;
   const auto* literal = std::get_if<Literal>(&argument.content);
@@ -56,6 +59,7 @@ class Parser {
       : lexer_(text, file_name), graph_(graph), token_(lexer_.next()), ahead_(lexer_.next()) {}
 
   void parse() {
+    version();
     size_t last_statement = 0;
     while (token_.kind != Token::Kind::end_of_text) {
       if (!at_end_of_line()) {
@@ -116,6 +120,22 @@ class Parser {
   }
 
   // Statements
+
+  // It is judged before any later text is read, which might not be of this version's grammar.
+  void version() {
+    while (token_.kind == Token::Kind::end_of_line) take();
+    if (!token_.is_word("version") || ahead_.kind != Token::Kind::number) return;
+    const auto* number = std::get_if<int64_t>(&ahead_.number.value);
+    if (!number || *number < 1) lexer_.fail_at(ahead_.offset, "a version is a positive integer");
+    if (*number > format_version) {
+      lexer_.fail_at(ahead_.offset,
+                     fmt::format("it has version {}, from a later release: this one reads up to {}",
+                                 *number, format_version));
+    }
+    take();
+    take();
+    if (!at_end_of_line()) unexpected("the end of the line");
+  }
 
   void statement() {
     terms_ = 0;

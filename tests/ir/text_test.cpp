@@ -218,6 +218,7 @@ TEST(Text, AnErrorShowsItsPlace) {
       {"y = sum(x, axis=0)", "2:5: sum: got axis, but its parameters are x, axes, keepdims"},
       {"y = relu(x", "2:11: expected ',' or ')', but got the end of the line"},
       {"y = relu(x) z", "2:13: expected the end of the line, but got 'z'"},
+      {"y = where(x > 0, x, 0)", "2:13: there is no operator >: call an op such as gt"},
       {"y = matmul(x, x)", "2:5: unknown op matmul"},
       {"y = cast(x, float)", "2:5: cast: dtype must be one of bool, i8"},
       {"y = add(a=x, x)", "2:14: expected `name=...`"},
@@ -243,6 +244,15 @@ TEST(Text, AnErrorShowsItsPlace) {
   EXPECT_ERROR(Graph::parse(""), "<text>:1:1: the graph has no output");
   EXPECT_ERROR(Graph::parse("\xFF\xFEi"), "UTF-16");
   EXPECT_ERROR(Graph::parse(std::string(max_text_bytes + 1, ' ')), "longer than the limit");
+}
+
+TEST(Text, ALaterVersionIsRefusedAsSuch) {
+  EXPECT_EQ(Graph::parse("# A comment.\n\nversion 1\n" + window_text), Graph::parse(window_text));
+  EXPECT_ERROR(Graph::parse("version 2\n{ @ }"), "1:9: it has version 2, from a later release");
+  EXPECT_ERROR(Graph::parse("version 0\n" + window_text), "a version is a positive integer");
+  EXPECT_ERROR(Graph::parse("version 1.5\n" + window_text), "a version is a positive integer");
+  EXPECT_ERROR(Graph::parse("version 1 " + window_text), "expected the end of the line");
+  EXPECT_EQ(elements(run_text("version = 7\nversion")), std::vector<double>({7}));
 }
 
 TEST(Text, LoadsFiles) {
