@@ -148,8 +148,15 @@ void set_default_sizes(Call& call, const DefaultSize& fallback) {
 
 Call load_graph(const Options& options) {
   Call call{.sizes = parse_sizes(options.dims)};
+  if (options.graph.ends_with(".npy") || options.graph.ends_with(safetensors_suffix)) {
+    throw Error(options.graph + " holds tensors: give a .braze file, and pass this with --input");
+  }
   std::error_code reported_by_load;
   if (std::filesystem::is_directory(options.graph, reported_by_load)) {
+    if (!std::filesystem::exists(options.graph + "/call.json")) {
+      throw Error(options.graph +
+                  " has no call.json: give a .braze file, or the folder of one dumped call");
+    }
     call.dump = DumpedCall::load(options.graph);
     for (const auto& [name, value] : call.dump->spec.sizes) {
       if (call.sizes.try_emplace(name, value).first->second == value) continue;

@@ -7,6 +7,7 @@
 
 #include "braze/compile.h"
 #include "cli/commands.h"
+#include "cli/execution.h"
 #include "cli/parse_number.h"
 
 namespace braze::cli {
@@ -110,6 +111,20 @@ int report(int status, const char* message) {
   return status;
 }
 
+std::string the_commands(const CLI::App& app) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  return "the commands are " + join(names);
+}
+
+// CLI11's own message lists the arguments backwards.
+std::string describe_extras(const CLI::App& app) {
+  const std::vector<std::string> extras = app.remaining(/*recurse=*/true);
+  const std::vector<CLI::App*> commands = app.get_subcommands();
+  if (commands.empty()) return fmt::format("'{}' is no command: {}", extras[0], the_commands(app));
+  return fmt::format("{} does not take '{}'", commands[0]->get_name(), join(extras, " "));
+}
+
 void execute(int argc, char** argv) {
   Options options;
   CLI::App app("Braze fuses a graph of tensor ops into kernels for the GPU or the CPU.", "braze");
@@ -118,13 +133,15 @@ void execute(int argc, char** argv) {
   app.footer(
       "Environment: BRAZE_AUTOTUNE, BRAZE_CACHE_DIR, BRAZE_DUMP_DIR, BRAZE_EDITED_KERNELS, "
       "BRAZE_LOG,\n"
-      "BRAZE_NUM_THREADS");
+      "BRAZE_NUM_THREADS, BRAZE_NVRTC");
   add_commands(app, options);
   try {
     app.parse(argc, argv);
-    if (app.get_subcommands().empty()) throw UsageError("a subcommand is required");
+    if (app.get_subcommands().empty()) throw UsageError("no command given: " + the_commands(app));
   } catch (const CLI::Success& request) {
     app.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    throw UsageError(describe_extras(app));
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }

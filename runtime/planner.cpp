@@ -231,7 +231,7 @@ std::shared_ptr<const NamedVariant> Planner::variant_for(int index, std::span<co
     return known.front();
   }
   const std::string cause =
-      target > 0 ? "the autotuner tries it"
+      target > 0 ? "it is one of the autotuner's schedules"
                  : cause_of_miss(known.empty() ? nullptr : known.front().get(), values);
   lock.unlock();
 

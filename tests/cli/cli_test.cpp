@@ -128,11 +128,12 @@ TEST_F(Cli, RunReplaysADumpWithItsLayouts) {
 }
 
 TEST_F(Cli, WrongUsageIsStatusTwo) {
-  expect_refused(2, {{"braze", "subcommand"},
-                     {"braze compile double.braze", "compile"},
+  expect_refused(2, {{"braze", "the commands are run, dump, explain, bench, cache"},
+                     {"braze compile double.braze", "'compile' is no command"},
                      {"braze cache", "subcommand"},
                      {"braze run", "graph is required"},
-                     {"braze run double.braze --fast", "--fast"},
+                     {"braze run double.braze --size N=1", "run does not take '--size N=1'"},
+                     {"braze cache clear all", "cache does not take 'all'"},
                      {"braze run double.braze --device tpu", "tpu"},
                      {"braze run double.braze --input x.npy", "NAME=VALUE"},
                      {"braze run double.braze --input x=a --input x=b", "x twice"},
@@ -156,6 +157,8 @@ TEST_F(Cli, ABadGraphOrInputIsStatusOneAndWritesNothing) {
   const std::string dtypes = " --input safetensors/dtypes.safetensors";
   expect_refused(
       1, {{run + "absent.braze", "absent.braze"},
+          {run + "examples", "examples has no call.json"},
+          {run + "npy/f32.npy", "npy/f32.npy holds tensors"},
           {run + "typo.braze", "typo.braze:2:5"},
           {"braze dump typo.braze --emit graph", "y = sofmax(x)"},
           {run + "double.braze --input x=absent.npy", "absent.npy: cannot open"},
