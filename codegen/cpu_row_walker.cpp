@@ -16,13 +16,6 @@ void step_in_blocks(KernelBuilder& b, Reg begin, Reg end, const std::function<vo
   });
 }
 
-void prefetch(Lowering& l, const Pass& pass, Point& ahead) {
-  for (const ScalarId load : pass.loads) {
-    if (direction(l.nest, l.nest.scalars[load].access, ahead.lanes, l.facts) != 0)
-      ahead.prefetch(load);
-  }
-}
-
 class CpuRow : public RowWalker {
  public:
   CpuRow(Lowering& lowering, const RowGeometry& geometry, Point& top, Reg task,
@@ -52,7 +45,8 @@ class CpuRow : public RowWalker {
       point.bind(g_.reduced, step);
       if (is_edge) point.keep_inside();
       if (tile_) tile_->provide(point);
-      if (l_.schedule.capacity > 0 && &pass == &passes_[1]) prefetch_next_row(step);
+      if (l_.schedule.capacity > 0 && &pass == &passes_[passes_.size() / 2])
+        prefetch_next_row(step);
       body(point, {}, step);
     };
     // A row of several axes has many tails, so each of its steps is treated as one.
@@ -64,12 +58,12 @@ class CpuRow : public RowWalker {
   }
 
  private:
-  // The second pass works from the cache, which would leave memory idle.
+  // A middle pass works from the cache, which would leave memory idle.
   void prefetch_next_row(Reg step) {
     Point ahead(next_row_, l_.nest.axis_set(true));
     ahead.lanes = g_.lanes;
     ahead.bind(g_.reduced, step);
-    prefetch(l_, passes_[0], ahead);
+    ahead.prefetch(passes_[0].loads, passes_.back().stores);
   }
 
   Lowering& l_;
@@ -128,7 +122,7 @@ class CpuPanel : public RowWalker {
           for_each_row([&](Point& row, Reg slot) {
             Point ahead(row, l_.nest.axis_set(true));
             ahead.bind(g_.reduced, step + prefetch_steps);
-            prefetch(l_, pass, ahead);
+            ahead.prefetch(pass.loads, pass.stores);
             Point point(row, l_.nest.axis_set(true));
             point.bind(g_.reduced, step);
             body(point, slot, step);

@@ -67,7 +67,7 @@ void CpuTile::fill(Point& outer, Reg first_row, Reg first_column) {
     end_[g] = smaller(begin_[g] + l_.schedule.tile[g], l_.size(l_.nest.axes[axes_[g]].extent));
   const auto locate = [&](Reg row, Reg column) {
     Point point(outer, 1U << axes_[0] | 1U << axes_[1]);
-    point.lanes = {axes_[1], block_, ragged ? 1 : 0};
+    point.lanes = {axes_[1], block_, ragged ? unknown_phase : 0};
     point.bind(axes_[0], column);
     point.bind(axes_[1], row);
     return point;
@@ -78,7 +78,8 @@ void CpuTile::fill(Point& outer, Reg first_row, Reg first_column) {
       for (const Plane& plane : planes_) {
         std::vector<Reg> lines;
         for (int line = 0; line < block_; ++line) {
-          locate(row, column + (line + prefetch_columns)).prefetch(plane.load);
+          locate(row, column + (line + prefetch_columns))
+              .prefetch(l_.nest.scalars[plane.load].access);
           const Reg at = ragged ? smaller(column + line, end_[0] - 1) : column + line;
           lines.push_back(l_.b.spread(to_memory(locate(row, at).value(plane.load)), block_));
         }

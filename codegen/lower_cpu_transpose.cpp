@@ -16,10 +16,6 @@ Launch lower_cpu_transpose(Lowering& l) {
   const int inner = static_cast<int>(l.nest.axes.size()) - 1;
   std::vector<int> batch = l.nest.axes_where(false);
   std::erase_if(batch, [&](int axis) { return axis == inner || axis == s.staged_axis; });
-  std::vector<ScalarId> direct = l.nest.all(Scalar::Kind::load);
-  std::erase_if(direct, [&](ScalarId load) {
-    return direction(l.nest, l.nest.scalars[load].access, {inner, s.vector}, l.facts) == 0;
-  });
   // Neighbouring tasks continue the same lines of group 2.
   const std::vector<Expr> tasks = {l.nest.points(batch),
                                    ceil_div(l.nest.axes[inner].extent, s.tile[0]),
@@ -44,7 +40,8 @@ Launch lower_cpu_transpose(Lowering& l) {
           if (is_edge) point.keep_inside();
           return point;
         };
-        for (const ScalarId load : direct) locate(row + prefetch_rows).prefetch(load);
+        if (!is_edge)
+          locate(row + prefetch_rows).prefetch(l.nest.all(Scalar::Kind::load), l.nest.all_stores());
         Point point = locate(row);
         tile.provide(point);
         point.store_all();

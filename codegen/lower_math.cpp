@@ -15,7 +15,10 @@ Reg op(Op code, Reg a, Reg b) { return a.builder->op(code, {a, b}); }
 Reg is_zero(Reg x) { return equal(x, x.like(0)); }
 Reg nonzero(Reg x) { return differ(x, x.like(0)); }
 // Whether a remainder has the sign that a floored division must not leave.
-Reg on_wrong_side(Reg rest, Reg divisor) { return nonzero(rest) & ((rest < 0) ^ (divisor < 0)); }
+Reg on_wrong_side(Reg rest, Reg divisor) {
+  if (is_float(rest.dtype())) return rest * op(Op::copysign, rest.like(1), divisor) < 0;
+  return nonzero(rest) & ((rest < 0) ^ (divisor < 0));
+}
 
 // `usual`, but `rare()` in the lanes where `is_usual` fails. Those are seldom and costly.
 Reg unless_rare(Reg is_usual, Reg usual, const std::function<Reg()>& rare) {
@@ -41,7 +44,8 @@ Reg floor_div_by_remainder(Reg a, Reg b) {
 Reg float_division(Op code, Reg a, Reg b) {
   const Reg ratio = a / b;
   const double exact_below = std::ldexp(1, a.dtype() == f32 ? 21 : 50);
-  const Reg is_usual = (op(Op::abs, ratio) < exact_below) & (op(Op::abs, b) < infinity);
+  // b * 0 is NaN if b is not finite.
+  const Reg is_usual = op(Op::abs, a.builder->op(Op::fma, {b, b.like(0), ratio})) < exact_below;
   const Reg whole = op(code == Op::floor_div ? Op::floor : Op::trunc, ratio);
   const Reg rest = a.builder->op(Op::fma, {op(Op::neg, whole), b, a});
   if (code == Op::floor_div) {
@@ -171,7 +175,7 @@ Reg lower_op(Op code, std::span<const Reg> operands, DType result, Precision pre
 
 Reg bounded_exp(Reg x, Precision precision, bool gpu) {
   return gpu || x.dtype() != f32 ? x.builder->op(Op::exp, {x}, precision)
-                                 : polynomial_bounded_exp(x);
+                                 : polynomial_bounded_exp(x, precision);
 }
 
 }  // namespace braze

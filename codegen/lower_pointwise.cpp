@@ -9,6 +9,9 @@ namespace {
 
 constexpr int task_elements = 4096;  // Enough to hide the cost of finding a task's coordinates.
 constexpr int scatter_task_elements = 256;
+// Rows of one task. Each may be a stream of its own, and the hardware follows only so many.
+constexpr int max_task_rows = 32;
+constexpr int tiled_task_rows = 8;
 
 Launch lower_for_gpu(Lowering& l) {
   const Schedule& s = l.schedule;
@@ -49,7 +52,7 @@ Launch lower_for_gpu(Lowering& l) {
   return l.finish(ceil_div(vectors, s.threads * s.unroll));
 }
 
-// Streaming stores are as fast in any order, so tasks take that of a load which covers every axis.
+// Orders the axes as in a load that covers them all.
 void follow_inputs(Lowering& l, std::vector<int>& axes) {
   for (const ScalarId load : l.nest.all(Scalar::Kind::load)) {
     std::map<int, Expr> strides;
@@ -64,8 +67,27 @@ void follow_inputs(Lowering& l, std::vector<int>& axes) {
   }
 }
 
-// A task takes a stretch of the innermost axis. A scatter's reduced axes are a loop inside the
-// task, so that updates which may meet keep their order.
+// The rows that one task takes: up to `count` neighbours on `axis`.
+struct TaskRows {
+  int axis = -1;
+  int count = 1;
+};
+
+// Tasks follow the inputs. If the outputs have another order, a task takes the whole of a short
+// axis that one of the two is innermost on, or else a tile.
+TaskRows order_tasks(Lowering& l, std::vector<int>& outer) {
+  if (outer.empty()) return {};
+  const int written = outer.back();
+  follow_inputs(l, outer);
+  for (const int axis : {outer.back(), written}) {
+    if (outer.back() == written || !l.facts.less(max_task_rows, l.nest.axes[axis].extent))
+      return {axis, max_task_rows};
+  }
+  return {written, tiled_task_rows};
+}
+
+// A task takes a stretch of the innermost axis or, if that is short, several rows. A scatter's
+// reduced axes are a loop inside the task, so that updates which may meet keep their order.
 Launch lower_for_cpu(Lowering& l) {
   const Nest& nest = l.nest;
   std::vector<int> outer = nest.axes_where(false);
@@ -73,20 +95,28 @@ Launch lower_for_cpu(Lowering& l) {
   const bool has_inner = !nest.axes.empty() && !nest.axes.back().reduced;
   if (has_inner) outer.pop_back();
   const int inner = has_inner ? static_cast<int>(nest.axes.size()) - 1 : -1;
-  if (l.schedule.streaming) follow_inputs(l, outer);
   const Expr extent = has_inner ? nest.axes[inner].extent : 1;
   const int stretch = serial.empty() ? task_elements : scatter_task_elements;
-  const std::vector<Expr> tasks = {nest.points(outer), ceil_div(extent, stretch)};
+  const TaskRows most = serial.empty() ? order_tasks(l, outer) : TaskRows();
+  const int row_axis = most.axis;
+  const Expr rows = min(ceil_div(stretch, extent), most.count);
+  std::vector<Expr> tasks;
+  tasks.reserve(outer.size() + 1);
+  for (const int axis : outer)
+    tasks.push_back(ceil_div(nest.axes[axis].extent, axis == row_axis ? rows : 1));
+  tasks.push_back(ceil_div(extent, stretch));
 
   Point top(l);
   l.for_each_task([&](Reg task) {
     const std::vector<Reg> at = l.decompose(task, tasks);
+    Point start(top, every_axis);
+    for (size_t i = 0; i < outer.size(); ++i)
+      start.bind(outer[i], at[i] * l.size(outer[i] == row_axis ? rows : 1));
     const auto run = [&](Reg step) {
-      Point row(top, every_axis);
-      row.bind(outer, at[0]);
-      row.bind(serial, step);
+      Point row(start, nest.axis_set(true) | (row_axis < 0 ? 0 : 1U << row_axis));
+      row_axis < 0 ? row.bind(serial, step) : row.bind(row_axis, step);
       if (!has_inner) return row.store_all();
-      const Reg begin = at[1] * stretch;
+      const Reg begin = at.back() * stretch;
       const Reg end = smaller(begin + stretch, l.size(extent));
       l.for_each_vector(begin, end, [&](Reg first, bool is_edge) {
         Point point(row, 1U << inner);
@@ -96,8 +126,15 @@ Launch lower_for_cpu(Lowering& l) {
         point.store_all();
       });
     };
-    serial.empty() ? run(l.size(0))
-                   : l.b.loop("update", l.size(0), l.size(nest.points(serial)), 1, run);
+    if (row_axis >= 0) {
+      const Reg first = start.coordinate(row_axis);
+      l.b.loop("row", first, smaller(first + l.size(rows), l.size(nest.axes[row_axis].extent)), 1,
+               run);
+    } else if (!serial.empty()) {
+      l.b.loop("update", l.size(0), l.size(nest.points(serial)), 1, run);
+    } else {
+      run({});
+    }
   });
   return l.finish(product(tasks));
 }

@@ -69,7 +69,7 @@ void Point::keep_inside() {
   if (l_.schedule.overlapping) {
     const Reg moved = smaller(first, extent - lanes.count);
     bind(lanes.axis, moved);
-    lanes.phase = 1;  // Any phase stops the analyses from assuming alignment.
+    lanes.phase = unknown_phase;
     unrepeated_ = b.op(Op::ge, {numbers, cast(first - moved, i32)});
   } else {
     lane_mask = numbers < cast(smaller(extent - first, l_.size(lanes.count)), i32);
@@ -172,13 +172,21 @@ Reg Point::load(const Access& access) {
   return from_memory(at.downward ? reversed(loaded) : loaded, l_.nest.memory[access.buffer].dtype);
 }
 
-void Point::prefetch(ScalarId load) {
-  const Access& access = l_.nest.scalars[load].access;
+void Point::prefetch(const Access& access) {
   bool is_direct = true;
   for_each_dependency(access, [&](ScalarId id) {
     is_direct = is_direct && (id == access.guard || l_.nest.varies_on[id] == 0);
   });
   if (is_direct) l_.b.append(Code::prefetch, {}, {l_.buffer(access.buffer), index(access.offset)});
+}
+
+void Point::prefetch(std::span<const ScalarId> loads, std::span<const Store* const> stores) {
+  const auto if_contiguous = [&](const Access& access) {
+    if (direction(l_.nest, access, lanes, l_.facts) != 0) prefetch(access);
+  };
+  for (const ScalarId load : loads) if_contiguous(l_.nest.scalars[load].access);
+  if (l_.schedule.streaming) return;
+  for (const Store* store : stores) if_contiguous(store->access);
 }
 
 void Point::write(const Store& store) {
@@ -204,13 +212,6 @@ void Point::store(std::span<const Store* const> stores) {
   }
 }
 
-void Point::store_all() {
-  std::vector<const Store*> stores;
-  stores.reserve(l_.nest.stores.size());
-  for (const Store& store : l_.nest.stores) stores.push_back(&store);
-  store(stores);
-}
-
 Reg Point::index_in_each_lane(const Expr& e) {
   const std::optional<Expr> step = lanes.count == 1 ? 0 : lane_step(l_.nest, e, lanes, l_.facts);
   if (!step) return index(e, true);
@@ -218,25 +219,12 @@ Reg Point::index_in_each_lane(const Expr& e) {
 }
 
 Reg Point::index(const Expr& e, bool each_lane) {
-  // Terms with the same variables share one argument, which the host works out.
-  struct Part {
-    Expr variables, scale;
-    AxisSet axes = 0;
-  };
-  std::vector<Part> parts = {{1, e.constant()}};
-  for (const Term& term : e.terms()) {
-    Term host{term.coefficient, {}};
-    Term variables;
-    for (const AtomPtr& factor : term.factors)
-      (factor->host ? host : variables).factors.push_back(factor);
-    const Expr key = to_expr(variables);
-    auto part = std::ranges::find(parts, key, &Part::variables);
-    if (part == parts.end())
-      part = parts.insert(part, {key, 0, l_.nest.axes_of(key) & ~after_reduction});
-    part->scale = part->scale + to_expr(host);
-  }
+  // Each part's scale is one argument, which the host works out.
+  std::vector<Part> parts = parts_of(e);
   // Outer axes first, so that their partial sums leave the inner loops.
-  std::ranges::stable_sort(parts, {}, &Part::axes);
+  std::ranges::stable_sort(parts, {}, [&](const Part& part) {
+    return l_.nest.axes_of(part.variables) & ~after_reduction;
+  });
   Reg sum = l_.size(0);
   for (const Part& part : parts) {
     const bool subtracts = part.scale == -1;

@@ -36,9 +36,11 @@ class Point {
 
   // Every value is computed before the first is stored, since a store may replace what they read.
   void store(std::span<const Store* const> stores);
-  void store_all();
-  // Asks the CPU's cache for a load's first lane, if no loaded value decides where that is.
-  void prefetch(ScalarId load);
+  void store_all() { store(l_.nest.all_stores()); }
+  // Asks the CPU's cache for an access's first lane, if no loaded value decides where that is.
+  void prefetch(const Access& access);
+  // The same for those of `loads` and `stores` that run along the lanes and go through the cache.
+  void prefetch(std::span<const ScalarId> loads, std::span<const Store* const> stores);
 
  private:
   // Where the lanes of an access are.

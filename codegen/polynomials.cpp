@@ -1,4 +1,4 @@
-// Each polynomial is a Chebyshev fit of the function that its comment names, highest power first.
+// Each polynomial is a fit of the function that its comment names, highest power first.
 #include "codegen/polynomials.h"
 
 #include <cmath>
@@ -40,11 +40,18 @@ struct Exponential {
   Reg fraction, exponent;
 };
 
-Exponential split_exp(Reg x, int bias, double scale) {
+Exponential split_exp(Reg x, int bias, double scale, Precision precision) {
   // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
   const Reg shifter = x.like(std::ldexp(1.5, fraction_bits) + bias);
   const Reg shifted = fma(x, x.like(std::numbers::log2e), shifter);
   const Reg n = shifted - shifter;
+  if (precision != Precision::exact) {
+    // exp(r) to 1e-7, by a minimax fit. The error of ln 2 is far below that of x - max(x).
+    const Reg r = fma(n, x.like(-std::numbers::ln2), x);
+    return {
+        horner(r, {0.00829030623, 0.041897976, 0.166676366, 0.499991492, 0.999999707, 1}, scale),
+        bitcast(shifted, i32)};
+  }
   const Reg r = fma(n, x.like(-ln2_low), fma(n, x.like(-ln2_high), x));
   // exp(r) for |r| <= ln(2) / 2
   return {horner(r, {0.00139262508, 0.00836323288, 0.0416665542, 0.166665767, 0.5, 1, 1}, scale),
@@ -53,7 +60,8 @@ Exponential split_exp(Reg x, int bias, double scale) {
 
 // 2^n is applied in two halves, so that results overflow and become subnormal as they should.
 Reg exp(Reg x) {
-  const auto [fraction, exponent] = split_exp(at_most(at_least(x, -176), 89), 2 * exponent_bias, 1);
+  const auto [fraction, exponent] =
+      split_exp(at_most(at_least(x, -176), 89), 2 * exponent_bias, 1, Precision::exact);
   const Reg half = quotient(exponent, 2);
   return fraction * power_of_two(half) * power_of_two(exponent - half);
 }
@@ -83,7 +91,8 @@ Reg tanh(Reg x) {
   // (tanh(a) / a - 1) / z for a <= 0.625
   const Reg near = fma(
       a * z, horner(z, {-0.00609671417, 0.020997179, -0.0538509096, 0.133327697, -0.333333289}), a);
-  const Reg far = x.like(1) - x.like(2) / (polynomial_bounded_exp(at_most(a, 10) * 2) + 1);
+  const Reg far =
+      x.like(1) - x.like(2) / (polynomial_bounded_exp(at_most(a, 10) * 2, Precision::exact) + 1);
   return with_sign_of(select(a < 0.625, near, far), x);
 }
 
@@ -96,16 +105,17 @@ Reg erf(Reg x) {
   const Reg far =
       horner(at_most(a, 4) - 1, {-1.32723618e-05, 0.00022403049, -0.00180944884, 0.00973253801,
                                  -0.0413113347, -0.843204155, -2.63895347, -1.84960584});
-  return with_sign_of(select(a < 1, fma(a, near, a), x.like(1) - polynomial_bounded_exp(far)), x);
+  return with_sign_of(
+      select(a < 1, fma(a, near, a), x.like(1) - polynomial_bounded_exp(far, Precision::exact)), x);
 }
 
 }  // namespace
 
 // With 2^64 moved from the fraction to the power, one product reaches every subnormal. At the lower
 // bound the power is exactly 0, so masked elements cause no slow underflow.
-Reg polynomial_bounded_exp(Reg x) {
+Reg polynomial_bounded_exp(Reg x, Precision precision) {
   const auto [fraction, exponent] =
-      split_exp(at_least(x, -132.4), exponent_bias + 64, std::ldexp(1, -64));
+      split_exp(at_least(x, -132.4), exponent_bias + 64, std::ldexp(1, -64), precision);
   return fraction * power_of_two(exponent);
 }
 

@@ -84,13 +84,15 @@ Schedule lay_out_columns(const Problem& problem) {
   const Nest& nest = problem.nest;
   Schedule schedule{.kind = Schedule::Kind::column_reduction};
   const int axis = lane_axis(nest, schedule);
-  schedule.vector = cpu_lanes(problem, axis, 2);
+  const bool several_passes = plan_passes(nest, Reuse::none).size() > 1;
+  // Several passes make long code, and their accumulators would not fit in registers twice.
+  schedule.vector = cpu_lanes(problem, axis, several_passes ? 1 : 2);
   const bool crossed = std::ranges::any_of(nest.accesses(), [&](const Access* access) {
     const int innermost = innermost_axis(nest, *access, problem.facts);
     return innermost >= 0 && nest.axes[innermost].reduced &&
            (nest.axes_of(access->offset) >> axis & 1) != 0;
   });
-  const bool several_passes = plan_passes(nest, Reuse::none).size() > 1;
+
   schedule.columns =
       crossed ? 1 : (several_passes ? narrow_panel_elements : panel_elements) / schedule.vector;
   problem.because("panels of {} columns{}", schedule.columns * schedule.vector,

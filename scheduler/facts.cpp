@@ -17,6 +17,21 @@ bool all_hold(std::span<const Guard> guards, std::span<const int64_t> values) {
   });
 }
 
+std::vector<Part> parts_of(const Expr& e) {
+  std::vector<Part> parts = {{1, e.constant()}};
+  for (const Term& term : e.terms()) {
+    Term host{term.coefficient, {}};
+    Term variables;
+    for (const AtomPtr& factor : term.factors)
+      (factor->host ? host : variables).factors.push_back(factor);
+    const Expr key = to_expr(variables);
+    auto part = std::ranges::find(parts, key, &Part::variables);
+    if (part == parts.end()) part = parts.insert(part, {key, 0});
+    part->scale = part->scale + to_expr(host);
+  }
+  return parts;
+}
+
 bool Facts::ask(const Expr& value, Guard::Test test) {
   const Guard guard{value, test, passes(test, peek(value))};
   if (!value.is_constant() && std::ranges::find(guards_, guard) == guards_.end())
@@ -51,22 +66,14 @@ int64_t Facts::known_divisor(const Atom& atom, int64_t limit) {
 
 bool Facts::divides(int64_t power_of_two, const Expr& e) {
   if (power_of_two == 1) return true;
-  // Terms with the same variables share one host coefficient, and each coefficient must divide.
-  std::vector<std::pair<Expr, Expr>> groups = {{1, e.constant()}};
-  for (const Term& term : e.terms()) {
-    Term host{term.coefficient, {}};
-    Term device;
-    for (const AtomPtr& factor : term.factors) {
-      (factor->host ? host : device).factors.push_back(factor);
-      if (!factor->host)
-        host.coefficient = host.coefficient % power_of_two * known_divisor(*factor, power_of_two);
+  return std::ranges::all_of(parts_of(e), [&](const Part& part) {
+    int64_t known = 1;
+    for (const Term& term : part.variables.terms()) {
+      for (const AtomPtr& factor : term.factors)
+        known = std::min(known * known_divisor(*factor, power_of_two), power_of_two);
     }
-    auto group = std::ranges::find(groups, to_expr(device), &std::pair<Expr, Expr>::first);
-    if (group == groups.end()) group = groups.insert(group, {to_expr(device), 0});
-    group->second = group->second + to_expr(host);
-  }
-  return std::ranges::all_of(
-      groups, [&](const auto& group) { return equal(mod(group.second, power_of_two), 0); });
+    return equal(mod(part.scale * known, power_of_two), 0);
+  });
 }
 
 }  // namespace braze

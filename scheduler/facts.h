@@ -19,6 +19,12 @@ struct Guard {
 
 bool all_hold(std::span<const Guard> guards, std::span<const int64_t> values);
 
+// The terms of an expression that have the same variables, which share one host coefficient.
+struct Part {
+  Expr variables, scale;
+};
+std::vector<Part> parts_of(const Expr& e);  // The first has no variables: they are 1.
+
 class Facts {
  public:
   explicit Facts(std::span<const int64_t> values) : values_(values) {}

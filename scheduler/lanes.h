@@ -14,6 +14,9 @@ struct Lanes {
   Expr phase;
 };
 
+// For lanes that may start anywhere. Any phase but 0 stops the analyses from assuming alignment.
+inline constexpr int64_t unknown_phase = 1;
+
 // What `e` gains from each lane to the next. Empty if that is not the same for all.
 std::optional<Expr> lane_step(const Nest& nest, const Expr& e, const Lanes& lanes, Facts& facts);
 

@@ -54,6 +54,13 @@ std::vector<const Access*> Nest::accesses() const {
   return result;
 }
 
+std::vector<const Store*> Nest::all_stores() const {
+  std::vector<const Store*> result;
+  result.reserve(stores.size());
+  for (const Store& store : stores) result.push_back(&store);
+  return result;
+}
+
 bool Nest::is_written(int buffer) const {
   return std::ranges::any_of(stores,
                              [&](const Store& store) { return store.access.buffer == buffer; });

@@ -40,6 +40,7 @@ struct Nest : Fusion {
   AxisSet axes_of(const Access& access) const;
   std::vector<ScalarId> all(Scalar::Kind kind) const;  // The live scalars of one kind.
   std::vector<const Access*> accesses() const;         // Stores, then live loads.
+  std::vector<const Store*> all_stores() const;
   int element_size(const Access& access) const { return size_of(memory[access.buffer].dtype); }
   bool is_written(int buffer) const;
 };

@@ -34,7 +34,7 @@ bool hold_scattered_rows(const Problem& problem, Schedule& schedule) {
   if (scatters.empty()) return true;
   const std::vector<int> reduced = nest.axes_where(true);
   if (schedule.kind != Schedule::Kind::row_reduction || reduced.size() != 1 ||
-      schedule.capacity == 0 || schedule.cluster > 1 || schedule.staged_axis >= 0) {
+      schedule.capacity == 0 || schedule.cluster > 1) {
     return false;
   }
   int bytes = 0;

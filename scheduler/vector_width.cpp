@@ -110,6 +110,7 @@ void choose_cpu_edges(const Problem& problem, int axis, Schedule& schedule) {
   // A result that leaves room in the cache for its inputs is likely to be read from there next.
   if (!facts.less(problem.target.last_level_cache_bytes / 2, nest.points() * bytes)) return;
   // Rows that start inside a cache line would mix both kinds of store in it, which is far slower.
+  // Realigning them through the stack gains nothing over prefetching their lines.
   schedule.streaming = std::ranges::all_of(stores, [&](const Access* access) {
     return is_aligned(nest, *access, lanes,
                       std::min(lanes.count, cache_line_bytes / nest.element_size(*access)), facts);

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <fstream>
@@ -19,6 +20,9 @@ namespace {
 
 // Fewer points are done before a second thread has woken.
 constexpr int64_t min_parallel_elements = 32768;
+// A launch beyond the cache is cut finer, so that a core which falls behind holds nothing up.
+constexpr int64_t elements_per_range = 1 << 20;
+constexpr int max_ranges = 8;  // For each thread.
 // For systems that do not report their caches.
 constexpr int64_t typical_cache_bytes = 8 << 20;
 
@@ -101,7 +105,8 @@ class CpuBackend final : public Backend {
     } else if (options.parallel_for) {
       options.parallel_for(size.grid, run);
     } else {
-      parallel_for(size.grid, thread_count(options.threads), run);
+      const int ranges = std::clamp<int64_t>(size.elements / elements_per_range, 1, max_ranges);
+      parallel_for(size.grid, thread_count(options.threads), ranges, run);
     }
   }
 

@@ -10,6 +10,7 @@
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/FormattedStream.h>
@@ -74,6 +75,21 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   passes.run(module, modules);
 }
 
+// Skips passes that take up to half of a compile. Kernels have their addresses hoisted already, and
+// the processor reorders them by itself.
+class PassGate : public llvm::OptPassGate {
+  bool isEnabled() const override { return true; }
+#if LLVM_VERSION_MAJOR >= 21
+  bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override{
+#else
+  bool shouldRunPass(llvm::StringRef name, llvm::StringRef) override {
+#endif
+      return name != "Loop Strength Reduction" &&
+             name != "Post RA top-down list latency scheduler" &&
+             name != "Canonicalize Freeze Instructions in Loops";
+}
+};  // namespace
+
 // Moves a module's lines out of its metadata, into a directive above each instruction.
 class LineDirectives : public llvm::AssemblyAnnotationWriter {
  public:
@@ -115,6 +131,7 @@ std::string compile_module(const std::unique_ptr<llvm::Module>& module, CpuCode 
     LineDirectives lines(*module);
     module->print(stream, &lines);
   } else {
+    module->getContext().setOptPassGate(immortal<PassGate>());
     llvm::legacy::PassManager passes;
     const auto file_type = form == CpuCode::object ? llvm::CodeGenFileType::ObjectFile
                                                    : llvm::CodeGenFileType::AssemblyFile;
@@ -196,7 +213,7 @@ class Loader {
   uint64_t loaded_ = 0;
 };
 
-}  // namespace
+}  // namespace braze
 
 bool has_cpu_jit() { return true; }
 

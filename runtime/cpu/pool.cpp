@@ -98,8 +98,11 @@ class Pool {
 
 std::shared_ptr<void> allocate_host(int64_t bytes) {
   if (bytes < smallest_pooled_bytes) {
-    const size_t size = round_up(std::max<int64_t>(bytes, 1), buffer_alignment);
-    if (void* data = std::aligned_alloc(buffer_alignment, size)) return {data, std::free};
+    // aligned_alloc bypasses malloc's thread cache, which shows in a tiny call.
+    if (auto* block = static_cast<char*>(std::malloc(bytes + buffer_alignment))) {
+      return {block + -reinterpret_cast<uintptr_t>(block) % buffer_alignment,
+              [block](void*) { std::free(block); }};
+    }
   } else {
     const size_t step = std::bit_floor<size_t>(bytes) / sizes_per_doubling;
     const size_t size = round_up(bytes, std::max<size_t>(step, sysconf(_SC_PAGESIZE)));

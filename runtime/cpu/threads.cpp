@@ -1,6 +1,7 @@
 #include "runtime/cpu/threads.h"
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <thread>
 
@@ -39,15 +40,17 @@ int thread_count(int requested) {
 #endif
 }
 
-void parallel_for(int64_t count, int threads, const RangeBody& body) {
-  const int64_t ranges = std::min<int64_t>(count, threads);
-  if (ranges <= 1) return body(0, count);
+void parallel_for(int64_t count, int threads, int ranges_per_thread, const RangeBody& body) {
+  const int64_t ranges = std::min(count, int64_t{threads} * ranges_per_thread);
+  if (ranges <= 1 || threads == 1) return body(0, count);
+  std::atomic<int64_t> next = threads;
   // The team keeps its size however few the ranges are, since libgomp ends spare threads.
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(threads) schedule(static)
 #endif
-  for (int64_t range = 0; range < ranges; ++range) {
-    body(count * range / ranges, count * (range + 1) / ranges);
+  for (int first = 0; first < threads; ++first) {
+    for (int64_t range = first; range<ranges; range = ranges> threads ? next++ : ranges)
+      body(count * range / ranges, count * (range + 1) / ranges);
   }
 }
 
