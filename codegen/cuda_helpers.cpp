@@ -68,6 +68,15 @@ template <> struct Bits<16> { using type = uint4; };
   return y;
 }
 )"},
+    Helper{
+        "skipped",
+        R"(// The 0 of a masked lane. Were it visible, each use would move up to its load and wait.
+template <typename T> __device__ __forceinline__ T skipped() {
+  unsigned zero;
+  asm("mov.b32 %0, 0;" : "=r"(zero));
+  return bit_cast<T>((typename Bits<sizeof(T)>::type)zero);
+}
+)"},
     Helper{"Vec", R"(template <typename T, int N> struct Vec {
   T lanes[N];
   __device__ T& operator[](int l) { return lanes[l]; }

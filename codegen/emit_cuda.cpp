@@ -201,8 +201,10 @@ class CudaEmitter {
     }
     if (i.code == Code::load) {
       if (i.operands[2] < 0) return {element(i)};
-      return {fmt::format("{} ? {} : {}", lane_text_[i.operands[2]].operand(), element(i),
-                          cuda_constant(0, i.type.dtype).text),
+      const std::string zero = i.type.lanes > 1
+                                   ? fmt::format("skipped<{}>()", cuda_type(i.type.dtype))
+                                   : cuda_constant(0, i.type.dtype).text;
+      return {fmt::format("{} ? {} : {}", lane_text_[i.operands[2]].operand(), element(i), zero),
               false};
     }
     std::vector<CudaExpression> operands;

@@ -18,7 +18,8 @@ Launch lower_for_gpu(Lowering& l) {
   std::vector<int> axes(l.nest.axes.size());
   std::iota(axes.begin(), axes.end(), 0);
   const Lanes lanes{static_cast<int>(axes.size()) - 1, s.vector};
-  const Expr vectors = vector_count(l.nest, axes, lanes);
+  const Expr vectors =
+      s.ragged ? floor_div(l.nest.points(), s.vector) : vector_count(l.nest, axes, lanes);
 
   Point top(l);
   l.for_each_task([&](Reg block) {
@@ -27,7 +28,6 @@ Launch lower_for_gpu(Lowering& l) {
       Point point(top, every_axis);
       point.lanes = lanes;
       point.bind(axes, item);
-      if (s.ragged) point.keep_inside();
       return point;
     };
     // All of a thread's loads are issued before it waits for the first.
@@ -47,6 +47,13 @@ Launch lower_for_gpu(Lowering& l) {
         ahead.restore(point, loads, k);
         point.store_all();
       });
+    });
+    if (!s.ragged) return;
+    // The tail of the one axis goes to the first threads. Masks would make the loads above wait.
+    l.b.branch(first < l.size(mod(l.nest.points(), s.vector)), [&] {
+      Point point(top, every_axis);
+      point.bind(0, l.size(vectors * s.vector) + first);
+      point.store_all();
     });
   });
   return l.finish(ceil_div(vectors, s.threads * s.unroll));

@@ -43,7 +43,7 @@ Schedule gpu_schedule(const Problem& problem, int axis) {
     return schedule;
   }
   const std::vector<const Access*> accesses = accesses_along(nest, axis);
-  // One flat axis has a single tail, which is cheap to mask.
+  // One flat axis has a single tail, which takes scalar accesses.
   const bool may_be_ragged = target.bytes_in_flight > 0 && nest.axes.size() == 1;
   schedule.vector =
       aligned_width(problem, accesses, axis, gpu_lanes(problem, accesses), may_be_ragged);

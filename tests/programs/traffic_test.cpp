@@ -4,6 +4,8 @@
 #include <map>
 
 #include "braze/trial.h"
+#include "codegen/emit_cuda.h"
+#include "runtime/inspect/gpu_usage.h"
 #include "tests/programs/cases.h"
 #include "tests/programs/harness.h"
 #include "tests/programs/large.h"
@@ -142,6 +144,18 @@ TEST_P(Traffic, ACacheWriteStoresOneToken) {
   EXPECT_EQ(counted.loads.distinct_sectors, bytes / sector_bytes + 1);  // One has the position.
 }
 
+// What the blocks that fit on one SM of an H100 load before they wait, by the latest run's counts.
+void expect_enough_in_flight(const Plan& plan) {
+  const std::vector<sim::LaunchCounts> launches = sim::simulator()->launches();
+  ASSERT_EQ(launches.size(), plan.steps.size());
+  for (size_t i = 0; i < launches.size(); ++i) {
+    const Kernel& kernel = plan.steps[i].launch().kernel;
+    const NvrtcResult compiled = compile_cuda(emit_cuda(kernel).text, 90, GpuCode::cubin);
+    const int blocks = gpu_usage(compiled.resources, kernel.threads, 90).blocks_per_sm;
+    EXPECT_GE(blocks * launches[i].bytes_before_first_use, 32 << 10) << blocks << " blocks an SM";
+  }
+}
+
 // Runs the kernels that the workload has on a whole H100 at its full size, on fewer rows.
 // Each of `moduli` cuts one size down, and keeps its remainder.
 void expect_minimal_traffic(const std::string& workload, const SizeValues& moduli) {
@@ -165,6 +179,7 @@ void expect_minimal_traffic(const std::string& workload, const SizeValues& modul
     SCOPED_TRACE(fmt::format("{} at size '{}': {}", workload, kind, counted.labels));
     EXPECT_LE(sector_bytes * (counted.loads.distinct_sectors + counted.stores.distinct_sectors),
               1.05 * minimum_traffic(graph, sizes));
+    expect_enough_in_flight(full);
     // The data chooses the bank of a scatter's update, so the layout is judged on updates in a run.
     if (sizes.contains("K")) {
       EXPECT_LT(counted.bank_conflicts, sizes.at("M") * sizes.at("K"));
@@ -175,7 +190,7 @@ void expect_minimal_traffic(const std::string& workload, const SizeValues& modul
   }
 }
 
-TEST_P(Traffic, TheSuiteMovesWithinFivePercentOfTheMinimum) {
+TEST_P(Traffic, TheSuiteMovesNearTheMinimumWithEnoughInFlight) {
   const std::map<std::string, SizeValues> moduli = {{"transpose_add", {{"M", 256}, {"N", 256}}},
                                                     {"transpose_add_3d", {{"M", 256}, {"B", 2}}},
                                                     {"softmax_columns", {{"N", 256}}},

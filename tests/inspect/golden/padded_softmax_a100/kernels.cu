@@ -20,6 +20,13 @@ template <typename To, typename From> __device__ __forceinline__ To bit_cast(Fro
   return y;
 }
 
+// The 0 of a masked lane. Were it visible, each use would move up to its load and wait.
+template <typename T> __device__ __forceinline__ T skipped() {
+  unsigned zero;
+  asm("mov.b32 %0, 0;" : "=r"(zero));
+  return bit_cast<T>((typename Bits<sizeof(T)>::type)zero);
+}
+
 template <typename T, int N> struct Vec {
   T lanes[N];
   __device__ T& operator[](int l) { return lanes[l]; }
@@ -60,7 +67,7 @@ extern "C" __global__ void __launch_bounds__(128) braze_row_reduction(
     const int i1 = head + (t3 * 4);
     Vec<float, 4> x_value;
     #pragma unroll
-    for (int l = 0; l < 4; ++l) x_value[l] = (has_row & (t3 < t1)) ? x[(t2 + i1) + l] : 0.0f;
+    for (int l = 0; l < 4; ++l) x_value[l] = (has_row & (t3 < t1)) ? x[(t2 + i1) + l] : skipped<float>();
     x_values[k] = x_value;
   }
   const int i1 = (member < head) ? member : (member + (vectors * 4));
