@@ -1,6 +1,10 @@
 // All of Braze's C++ API.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "Braze's C++ API needs -std=c++20 or later. braze/braze_c.h is the C API."
+#endif
+
 #include "braze/cache.h"
 #include "braze/call.h"
 #include "braze/compile.h"

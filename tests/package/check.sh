@@ -34,6 +34,10 @@ installed() {
   check_library "$library" 'cuda|nvrtc'
   "$prefix/bin/braze" --version
 
+  [[ $(c++ -std=c++17 -Wfatal-errors -I"$prefix/include" -fsyntax-only \
+    "$source_dir/examples/fused_softmax.cpp" 2>&1) == *"needs -std=c++20"* ]] ||
+    fail "an older C++ standard gets no clear error"
+
   build_host "plain_c decoder_engine" -DCMAKE_PREFIX_PATH="$prefix"
   "$scratch/host/decoder_engine"
   # shellcheck disable=SC2046  # A list of flags.
