@@ -40,31 +40,30 @@ std::vector<Reg> transpose_block(std::vector<Reg> lines) {
 }  // namespace
 
 CpuTile::CpuTile(Lowering& lowering, int column_axis)
-    : l_(lowering), block_(l_.schedule.vector), axes_{column_axis, l_.schedule.staged_axis} {
+    : l_(lowering), block_(l_.schedule.staged_vector), axes_{column_axis, l_.schedule.staged_axis} {
   for (const ScalarId load : staged_loads(l_.nest, axes_[0], axes_[1], l_.facts)) {
     const DType dtype = l_.buffer(l_.nest.scalars[load].access.buffer).dtype();
     // An odd number of cache lines to a row spreads a column over all of the cache's sets.
-    const int pitch =
-        l_.schedule.tile[0] / block_ + std::max(1, cache_line_bytes / (block_ * size_of(dtype)));
-    const int rows = l_.schedule.tile[1] + (l_.schedule.ragged ? block_ : 0);
+    const int pitch = l_.schedule.tile[0] + cache_line_bytes / size_of(dtype);
     planes_.push_back(
-        {load, l_.b.declare(Code::variable, {dtype, block_}, rows * pitch, "tile"), pitch});
+        {load, l_.b.declare(Code::variable, {dtype}, l_.schedule.tile[1] * pitch, "tile"), pitch});
   }
 }
 
-// A ragged tile has a block of spare rows in front, for a last block that was moved back.
-Reg CpuTile::slot(const Plane& plane, Reg row, Reg column) const {
-  return (row - begin_[1] + (l_.schedule.ragged ? block_ : 0)) * plane.pitch +
-         quotient(column - begin_[0], block_);
+Reg CpuTile::offset(const Plane& plane, Reg row, Reg column) const {
+  return (row - begin_[1]) * plane.pitch + (column - begin_[0]);
 }
 
-// At a ragged edge a block is moved back to end there, or repeats its last column: no masks.
+// At a ragged edge, the tile and its blocks are moved back to end there: no masks.
 void CpuTile::fill(Point& outer, Reg first_row, Reg first_column) {
   const bool ragged = l_.schedule.ragged;
-  begin_[0] = first_column;
-  begin_[1] = first_row;
-  for (const int g : {0, 1})
-    end_[g] = smaller(begin_[g] + l_.schedule.tile[g], l_.size(l_.nest.axes[axes_[g]].extent));
+  const auto inside = [&](int g, Reg first, int count) {
+    return ragged ? smaller(first, l_.size(l_.nest.axes[axes_[g]].extent - count)) : first;
+  };
+  begin_[0] = inside(0, first_column, std::max(block_, l_.schedule.vector));
+  begin_[1] = inside(1, first_row, block_);
+  for (const auto& [g, first] : {std::pair(0, first_column), std::pair(1, first_row)})
+    end_[g] = smaller(first + l_.schedule.tile[g], l_.size(l_.nest.axes[axes_[g]].extent));
   const auto locate = [&](Reg row, Reg column) {
     Point point(outer, 1U << axes_[0] | 1U << axes_[1]);
     point.lanes = {axes_[1], block_, ragged ? unknown_phase : 0};
@@ -73,20 +72,21 @@ void CpuTile::fill(Point& outer, Reg first_row, Reg first_column) {
     return point;
   };
   l_.b.loop("column", begin_[0], end_[0], block_, [&](Reg column) {
+    column = inside(0, column, block_);
     l_.b.loop("row", begin_[1], end_[1], block_, [&](Reg row) {
-      if (ragged) row = smaller(row, l_.size(l_.nest.axes[axes_[1]].extent - block_));
+      row = inside(1, row, block_);
       for (const Plane& plane : planes_) {
         std::vector<Reg> lines;
         for (int line = 0; line < block_; ++line) {
           locate(row, column + (line + prefetch_columns))
               .prefetch(l_.nest.scalars[plane.load].access);
-          const Reg at = ragged ? smaller(column + line, end_[0] - 1) : column + line;
-          lines.push_back(l_.b.spread(to_memory(locate(row, at).value(plane.load)), block_));
+          const Reg loaded = locate(row, column + line).value(plane.load);
+          lines.push_back(l_.b.spread(to_memory(loaded), block_));
         }
         lines = transpose_block(std::move(lines));
-        const Reg first = slot(plane, row, column);
+        const Reg first = offset(plane, row, column);
         for (int line = 0; line < block_; ++line)
-          l_.b.set(plane.variable, first + line * plane.pitch, lines[line]);
+          l_.b.store(plane.variable, first + line * plane.pitch, lines[line]);
       }
     });
   });
@@ -94,8 +94,8 @@ void CpuTile::fill(Point& outer, Reg first_row, Reg first_column) {
 
 void CpuTile::provide(Point& point) const {
   for (const Plane& plane : planes_) {
-    const Reg stored = l_.b.get(
-        plane.variable, slot(plane, point.coordinate(axes_[1]), point.coordinate(axes_[0])));
+    const Reg at = offset(plane, point.coordinate(axes_[1]), point.coordinate(axes_[0]));
+    const Reg stored = l_.b.load(plane.variable, at, point.lanes.count);
     point.provide(plane.load, from_memory(stored, l_.nest.scalars[plane.load].dtype));
   }
 }

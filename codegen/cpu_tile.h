@@ -16,7 +16,7 @@ class CpuTile {
   Reg end_row() const { return end_[1]; }
   Reg end_column() const { return end_[0]; }
 
-  // Gives the point its staged loads. Its column is a multiple of the lane count.
+  // Gives the point its staged loads.
   void provide(Point& point) const;
 
  private:
@@ -26,7 +26,7 @@ class CpuTile {
     int pitch;
   };
 
-  Reg slot(const Plane& plane, Reg row, Reg column) const;
+  Reg offset(const Plane& plane, Reg row, Reg column) const;
 
   Lowering& l_;
   int block_;

@@ -16,10 +16,12 @@ Launch lower_cpu_transpose(Lowering& l) {
   const int inner = static_cast<int>(l.nest.axes.size()) - 1;
   std::vector<int> batch = l.nest.axes_where(false);
   std::erase_if(batch, [&](int axis) { return axis == inner || axis == s.staged_axis; });
-  // Neighbouring tasks continue the same lines of group 2.
-  const std::vector<Expr> tasks = {l.nest.points(batch),
-                                   ceil_div(l.nest.axes[inner].extent, s.tile[0]),
-                                   ceil_div(l.nest.axes[s.staged_axis].extent, s.tile[1])};
+  // Neighbouring tasks continue the same lines of group 2. But stores through the cache come first:
+  // two threads that write parts of one row would keep prefetching each other's lines.
+  const int along = s.streaming ? 1 : 2;  // The place of the inner axis among the tasks.
+  std::vector<Expr> tasks(3, l.nest.points(batch));
+  tasks[along] = ceil_div(l.nest.axes[inner].extent, s.tile[0]);
+  tasks[3 - along] = ceil_div(l.nest.axes[s.staged_axis].extent, s.tile[1]);
 
   Point top(l);
   CpuTile tile(l, inner);
@@ -27,8 +29,8 @@ Launch lower_cpu_transpose(Lowering& l) {
     const std::vector<Reg> at = l.decompose(task, tasks);
     Point outer(top, every_axis);
     outer.bind(batch, at[0]);
-    const Reg first_row = at[2] * s.tile[1];
-    const Reg first_column = at[1] * s.tile[0];
+    const Reg first_row = at[3 - along] * s.tile[1];
+    const Reg first_column = at[along] * s.tile[0];
     tile.fill(outer, first_row, first_column);
     l.b.loop("row", first_row, tile.end_row(), 1, [&](Reg row) {
       l.for_each_vector(first_column, tile.end_column(), [&](Reg column, bool is_edge) {

@@ -48,11 +48,12 @@ std::optional<Schedule> turned_rows(const Problem& problem) {
   const int scale = problem.facts.less(longest / 4, length) ? 1 : 4;
   problem.because("{} rows at a time are transposed in the cache: the inputs lie across them",
                   least_tile_rows * scale);
-  return Schedule{.kind = Schedule::Kind::row_reduction,
-                  .vector = block,
-                  .ragged = !problem.facts.divides(block, rows),
-                  .staged_axis = last,
-                  .tile = {longest / scale, least_tile_rows * scale}};
+  return Schedule{
+      .kind = Schedule::Kind::row_reduction,
+      .ragged = !problem.facts.divides(block, rows) || !problem.facts.divides(block, length),
+      .staged_axis = last,
+      .tile = {longest / scale, least_tile_rows * scale},
+      .staged_vector = block};
 }
 
 Schedule lay_out_rows(const Problem& problem, const std::optional<Schedule>& turned) {
@@ -60,7 +61,7 @@ Schedule lay_out_rows(const Problem& problem, const std::optional<Schedule>& tur
   Schedule schedule = turned.value_or(Schedule{.kind = Schedule::Kind::row_reduction});
   schedule.capacity = 1;
   const int axis = lane_axis(nest, schedule);
-  if (!turned) schedule.vector = cpu_lanes(problem, axis, 2);
+  schedule.vector = cpu_lanes(problem, axis, 2);
   const std::vector<Pass> passes = passes_of(nest, schedule, problem.facts);
   int kept_bytes = 0;
   for (const Pass& pass : passes) {

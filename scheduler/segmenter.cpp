@@ -112,7 +112,7 @@ class Segmenter {
     const Group& y = groups_[b];
     for (const NodeId id : {x.members[0], y.members[0]}) {
       if (program_[id].op == Op::scatter && !program_[id].by_row)
-        return "a scatter runs alone, unless it makes new rows that fit on chip";
+        return "a scatter runs alone, unless it copies contiguous rows that fit on chip";
       if (aliasing_ == Aliasing::possible && writes_input(id)) return "the call's inputs overlap";
     }
     // No element passes through an empty view, so it cannot tell where the other's rows lie.

@@ -105,7 +105,7 @@ std::optional<Schedule> cpu_schedule(const Problem& problem, const Groups& group
     return std::nullopt;
   }
   Schedule schedule{.kind = Schedule::Kind::transpose,
-                    .vector = block,
+                    .vector = cpu_lanes(problem, groups.axes[0], 2),
                     .staged_axis = groups.axes[1],
                     .staged_vector = block};
   // Long runs suit memory on both sides, but the tile must stay in the L2 cache.

@@ -90,12 +90,11 @@ void choose_cpu_edges(const Problem& problem, int axis, Schedule& schedule) {
   Facts& facts = problem.facts;
   const Lanes lanes{axis, schedule.vector};
   schedule.ragged = schedule.ragged || !facts.divides(lanes.count, nest.axes[axis].extent);
-  // A repeated point must give the same result, and a tile's vectors cannot be moved.
+  // A repeated point must give the same result.
   schedule.overlapping =
-      !nest.scatter && schedule.staged_axis < 0 &&
-      std::ranges::none_of(
-          nest.all(Scalar::Kind::load),
-          [&](ScalarId load) { return nest.is_written(nest.scalars[load].access.buffer); });
+      !nest.scatter && std::ranges::none_of(nest.all(Scalar::Kind::load), [&](ScalarId load) {
+        return nest.is_written(nest.scalars[load].access.buffer);
+      });
 
   int bytes = 0;
   std::vector<const Access*> stores;

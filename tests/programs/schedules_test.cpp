@@ -58,6 +58,30 @@ TEST_P(Schedules, AreRightWith64BitIndices) {
   }
 }
 
+// A last tile that is narrower than a vector or a register block reaches back into its neighbour.
+TEST_P(Schedules, TransposeEachRemainderOfATile) {
+  for (const char* statements :
+       {"output y = transpose(w, 0, 1) + x", "y = transpose(w, 0, 1) + x\noutput y into x",
+        "output y = softmax(transpose(w, 0, 1))"}) {
+    for (const char* dtype : {"f16", "f64"}) {
+      const Graph graph = Graph::parse(
+          fmt::format("input x: {0}[M, N]\ninput w: {0}[N, M]\n{1}", dtype, statements));
+      for (const auto& [m, n] : {std::pair{129, 131}, {136, 129}, {131, 144}, {9, 13}, {8, 47}})
+        check_on(device(), graph, random_inputs(graph, {{"M", m}, {"N", n}}));
+    }
+  }
+}
+
+// The CPU's tasks take the whole of a short axis of either tensor, or a tile of two long ones.
+TEST_P(Schedules, PermuteShortRowsInEachOrder) {
+  for (const auto& [a, b] : {std::pair{70, 5}, {5, 70}, {37, 43}}) {
+    for (const int64_t d : {3, 33, 700}) {
+      check_on(device(), "input x: i32[A, B, D]\noutput y = transpose(x, 0, 1) + 1",
+               {.sizes = {{"A", a}, {"B", b}, {"D", d}}});
+    }
+  }
+}
+
 // A view into `memory` with padded, reversed, spaced, repeated or swapped axes, at any offset.
 Tensor random_view(const Tensor& memory, const Dims& shape, std::mt19937& random) {
   const auto seldom = [&] { return random() % 6 == 0; };
