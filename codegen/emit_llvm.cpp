@@ -174,24 +174,25 @@ class LlvmEmitter {
     llvm::Type* bytes = type_of({u8, access.type.lanes});
     const llvm::Align align(size_of(access.type.dtype));
     Value* mask = values_[access.operands[2]];
+    const auto some_lanes = [&] {
+      Value* flags = allocate(bytes);
+      ir_.CreateStore(ir_.CreateZExt(mask, bytes), flags);
+      loop(ir_.getInt64(0), ir_.getInt64(access.type.lanes), ir_.getInt64(1), [&](Value* lane) {
+        branch(ir_.CreateIsNotNull(
+                   ir_.CreateLoad(ir_.getInt8Ty(), ir_.CreateGEP(ir_.getInt8Ty(), flags, lane))),
+               [&] {
+                 ir_.CreateStore(ir_.CreateLoad(element, ir_.CreateGEP(element, from, lane)),
+                                 ir_.CreateGEP(element, to, lane));
+               });
+      });
+    };
     branch(
         ir_.CreateAndReduce(mask),
         [&] {
           ir_.CreateAlignedStore(ir_.CreateAlignedLoad(type_of(access.type), from, align), to,
                                  align);
         },
-        [&] {
-          Value* flags = allocate(bytes);
-          ir_.CreateStore(ir_.CreateZExt(mask, bytes), flags);
-          loop(ir_.getInt64(0), ir_.getInt64(access.type.lanes), ir_.getInt64(1), [&](Value* lane) {
-            branch(ir_.CreateIsNotNull(ir_.CreateLoad(ir_.getInt8Ty(),
-                                                      ir_.CreateGEP(ir_.getInt8Ty(), flags, lane))),
-                   [&] {
-                     ir_.CreateStore(ir_.CreateLoad(element, ir_.CreateGEP(element, from, lane)),
-                                     ir_.CreateGEP(element, to, lane));
-                   });
-          });
-        });
+        [&] { branch(ir_.CreateOrReduce(mask), some_lanes); });
   }
 
   bool is_scattered(const Instruction& access) const {
@@ -227,7 +228,12 @@ class LlvmEmitter {
     }
     if (!masks_lanes(i)) return ir_.CreateAlignedLoad(type, masked_address(i, 0, nowhere), align);
     Value* zero = llvm::Constant::getNullValue(type);
-    if (align >= 4) return ir_.CreateMaskedLoad(type, address(i), align, opaque_mask(i), zero);
+    if (align >= 4) {
+      // An empty mask over an unmapped page does not fault, but takes hundreds of cycles.
+      Value* from =
+          ir_.CreateSelect(ir_.CreateOrReduce(values_[i.operands[2]]), address(i), zeros());
+      return ir_.CreateMaskedLoad(type, from, align, opaque_mask(i), zero);
+    }
     Value* staging = allocate(type);
     ir_.CreateStore(zero, staging);
     copy_lanes(i, address(i), staging);

@@ -142,7 +142,7 @@ Reg float_op(Op code, std::span<const Reg> in, Precision precision, bool gpu) {
   if (code == Op::add && precision != Precision::exact) return relaxed_sum(x, in[1], precision);
   if (!gpu && code == Op::rsqrt) return x.like(1) / op(Op::sqrt, x);
   if (!gpu && x.dtype() == f32) {
-    if (const Reg inlined = polynomial(code, x)) return inlined;
+    if (const Reg inlined = polynomial(code, x, precision)) return inlined;
   }
   return in.size() == 1 ? x.builder->op(code, {x}, precision)
                         : x.builder->op(code, {x, in[1]}, precision);

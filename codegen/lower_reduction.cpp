@@ -11,7 +11,8 @@ namespace {
 
 constexpr int blocks_per_sm = 4;
 constexpr int cpu_split_tasks = 64;
-constexpr int max_column_parts = 128;  // Every block of the next launch reads all of them.
+constexpr int max_column_parts = 128;   // Every block of the next launch reads all of them.
+constexpr int least_panel_steps = 128;  // On the CPU, so that reading them stays the lesser work.
 constexpr int scratch_alignment = 64;
 
 Reg row_number(Lowering& l, const RowGeometry& geometry, const Point& row) {
@@ -268,7 +269,9 @@ RowGeometry::RowGeometry(const Problem& problem, const Schedule& s)
   if (!s.split) return;
   const Expr wanted =
       ceil_div(s.gpu ? blocks_per_sm * problem.target.sm_count : cpu_split_tasks, blocks);
-  const int granule = s.gpu ? s.row_threads * s.unroll : steps_per_block;
+  const int granule = s.gpu     ? s.row_threads * s.unroll
+                      : by_rows ? steps_per_block
+                                : least_panel_steps;
   part_steps =
       ceil_div(steps, (by_rows ? wanted : min(wanted, max_column_parts)) * granule) * granule;
   parts = ceil_div(steps, part_steps);

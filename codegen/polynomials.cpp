@@ -109,6 +109,15 @@ Reg erf(Reg x) {
       select(a < 1, fma(a, near, a), x.like(1) - polynomial_bounded_exp(far, Precision::exact)), x);
 }
 
+// Its error is absolute, which serves gelu: that adds 1 to it.
+Reg relaxed_erf(Reg x) {
+  const Reg a = at_most(magnitude(x), 4);
+  // log(erfc(a)) / a, weighted by erfc(a), for a <= 4
+  const Reg slope = horner(a, {-2.4963092e-05, 0.000261448219, -0.000896992018, -0.000730260954,
+                               0.0197297054, -0.1029759, -0.636587896, -1.1283808});
+  return with_sign_of(x.like(1) - polynomial_bounded_exp(a * slope, Precision::relaxed), x);
+}
+
 }  // namespace
 
 // With 2^64 moved from the fraction to the power, one product reaches every subnormal. At the lower
@@ -119,12 +128,12 @@ Reg polynomial_bounded_exp(Reg x, Precision precision) {
   return fraction * power_of_two(exponent);
 }
 
-Reg polynomial(Op op, Reg x) {
+Reg polynomial(Op op, Reg x, Precision precision) {
   switch (op) {
     case Op::exp: return exp(x);
     case Op::log: return log(x);
     case Op::tanh: return tanh(x);
-    case Op::erf: return erf(x);
+    case Op::erf: return precision == Precision::exact ? erf(x) : relaxed_erf(x);
     default: return {};
   }
 }

@@ -6,7 +6,7 @@
 namespace braze {
 
 // exp, log, tanh or erf. None for any other op.
-Reg polynomial(Op op, Reg x);
+Reg polynomial(Op op, Reg x, Precision precision);
 
 // exp(x) for x <= 32. Softmax's, which is not exact, is two steps shorter.
 Reg polynomial_bounded_exp(Reg x, Precision precision);

@@ -231,6 +231,15 @@ TEST_P(Threads, NeverChangeAResult) {
   }
 }
 
+TEST_P(Threads, ShareALargeLaunchWithNoPointRunTwice) {
+  const Graph graph = Graph::parse("input x: u8[N]\ny = x + 1\noutput y into x");
+  const Tensor x = tabulate(u8, {5'000'003}, [](int64_t i) { return i % 251; });
+  const Tensor expected = tabulate(u8, x.shape, [](int64_t i) { return i % 251 + 1; });
+  for (const int threads : {2, 5})
+    EXPECT_TRUE(
+        compare(run_on(device(), graph, {x}, {.threads = threads}).outputs[0], expected).ok());
+}
+
 INSTANTIATE_TEST_SUITE_P(, Threads, testing::Values(DeviceKind::cpu), device_suffix);
 
 }  // namespace
