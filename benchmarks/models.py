@@ -1,7 +1,7 @@
 """Times the first call and the steady latency of real models in eager mode, Inductor and Braze.
 
-Each contender has a process of its own with empty caches. First calls run one after another, and
-then the contenders take turns.
+Each first call has a new process with empty caches. Then the contenders take turns in one process,
+on the same weights, since where those lie in memory shows in a matrix product's time.
 """
 
 import argparse
@@ -11,47 +11,34 @@ import os
 import statistics
 import sys
 import tempfile
-import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from time import perf_counter
 from typing import Any
 
 import torch
 import transformers
+
+from markdown_table import markdown_table
 
 MODELS = [
     "openai-community/gpt2",
     "google-bert/bert-base-uncased",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
 ]
-CALLS_IN_A_TURN = 3
-# Long enough for the idle OpenMP threads of the last turn to stop spinning.
-PAUSE_SECONDS = 0.1
-
-# What a contender's process keeps between calls.
-_state: dict[str, Any] = {}
+MIN_ROUNDS = 9
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
-def keep_freed_memory() -> None:
-    """Page faults on fresh outputs would otherwise be timed."""
-    trim_threshold, mmap_max = -1, -4
-    libc = ctypes.CDLL(None)
-    libc.mallopt(trim_threshold, 2**31 - 1)
-    libc.mallopt(mmap_max, 0)
+def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
 
 
-def timed_call() -> float:
-    start = time.perf_counter()
-    _state["logits"] = _state["model"](**_state["batch"]).logits
-    if _state["logits"].is_cuda:
-        torch.cuda.synchronize()
-    return time.perf_counter() - start
-
-
-def first_call(name: str, contender: str, options: argparse.Namespace, cache: str) -> float:
-    for variable in ("BRAZE_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
-        os.environ[variable] = os.path.join(cache, variable)
-    keep_freed_memory()
+def load(name: str, options: argparse.Namespace) -> tuple[Any, torch.Tensor]:
+    # Freed memory stays mapped, or page faults on fresh results would be timed.
+    for parameter, value in ((M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0)):
+        assert ctypes.CDLL(None).mallopt(parameter, value)
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     transformers.logging.set_verbosity_error()
@@ -59,50 +46,74 @@ def first_call(name: str, contender: str, options: argparse.Namespace, cache: st
     encoder = transformers.AutoConfig.from_pretrained(name).model_type == "bert"
     auto = transformers.AutoModelForMaskedLM if encoder else transformers.AutoModelForCausalLM
     model = auto.from_pretrained(name, attn_implementation="eager", dtype=torch.float32)
-    for (
-        parameter
-    ) in model.parameters():  # Mapped weights may be misaligned, which slows eager mode.
-        parameter.data = parameter.detach().clone()
     model.config.use_cache = False
+    # Mapped weights may be misaligned, which slows eager mode.
+    for weight in model.parameters():
+        weight.data = weight.detach().clone()
     tokens = torch.randint(1000, (options.batch, options.tokens), device=options.device)
-    _state.update(model=model.to(options.device).eval(), batch={"input_ids": tokens})
-    seconds = timed_call()
+    return model.to(options.device).eval(), tokens
+
+
+def prepare(model: Any, contender: str) -> Any:
     if contender == "eager":
-        return seconds
+        return model
+    return torch.compile(model, backend=contender, fullgraph=True)
 
-    expected, start = _state["logits"], time.perf_counter()
-    _state["model"] = torch.compile(model, backend=contender, fullgraph=True)
-    timed_call()
-    seconds = time.perf_counter() - start
-    torch.testing.assert_close(_state["logits"], expected, rtol=1e-3, atol=1e-3 * expected.std())
-    if contender == "inductor" and options.device == "cpu":
+
+def timed(model: Any, tokens: torch.Tensor) -> float:
+    start = perf_counter()
+    model(tokens)
+    if tokens.is_cuda:
+        torch.cuda.synchronize()
+    return perf_counter() - start
+
+
+def first_call(name: str, contender: str, options: argparse.Namespace) -> float:
+    model, tokens = load(name, options)
+    if contender != "eager":
+        timed(model, tokens)  # What PyTorch sets up once is no compiler's cost.
+    start = perf_counter()
+    timed(prepare(model, contender), tokens)
+    return perf_counter() - start
+
+
+def take_turns(name: str, options: argparse.Namespace) -> dict[str, list[float]]:
+    """Each contender's seconds in each round."""
+    model, tokens = load(name, options)
+    models = {contender: prepare(model, contender) for contender in options.contenders}
+    expected = model(tokens).logits
+    for each in models.values():
+        actual = each(tokens).logits
+        torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-3 * expected.std())
+    if "inductor" in models and not tokens.is_cuda:
         assert torch._inductor.cpu_vec_isa.pick_vec_isa(), "Inductor found no vector instructions"
-    return seconds
+    order = list(models)
+    times: dict[str, list[float]] = {contender: [] for contender in order}
+    end = perf_counter() + options.seconds
+    while len(times[order[0]]) < MIN_ROUNDS or perf_counter() < end:
+        for contender in order:
+            times[contender].append(timed(models[contender], tokens))
+        order.append(order.pop(0))
+    return times
 
 
-def turn() -> list[float]:
-    time.sleep(PAUSE_SECONDS)
-    timed_call()
-    return [timed_call() for _ in range(CALLS_IN_A_TURN)]
-
-
-def measure(name: str, options: argparse.Namespace) -> None:
-    with ExitStack() as stack:
-        pools, firsts = {}, {}
+def measure(name: str, options: argparse.Namespace) -> list[list[str]]:
+    with tempfile.TemporaryDirectory() as cache:
+        for variable in ("BRAZE_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
+            os.environ[variable] = os.path.join(cache, variable)
+        firsts = {}
         for contender in options.contenders:
             print(f"{name}: first call of {contender}", file=sys.stderr)
-            cache = stack.enter_context(tempfile.TemporaryDirectory())
-            pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-            pools[contender] = stack.enter_context(pool)
-            firsts[contender] = pool.submit(first_call, name, contender, options, cache).result()
-        times: dict[str, list[float]] = {contender: [] for contender in pools}
-        for _ in range(options.turns):
-            for contender, pool in pools.items():
-                times[contender] += pool.submit(turn).result()
+            firsts[contender] = in_new_process(first_call, name, contender, options)
+        times = in_new_process(take_turns, name, options)
+    rows = []
     for contender, seconds in times.items():
-        low, median, high = (1e3 * each for each in statistics.quantiles(seconds, n=4))
-        steady = f"{median:.1f} | {low:.1f} to {high:.1f}"
-        print(f"| {name} | {contender} | {firsts[contender]:.2f} | {steady} |", flush=True)
+        # A ratio within one round cancels most of a machine's changing load.
+        ratios = [a / b for a, b in zip(seconds, times[options.contenders[0]], strict=True)]
+        low, median, high = statistics.quantiles(ratios, n=4)
+        figures = f"{firsts[contender]:.1f}", f"{1e3 * statistics.median(seconds):.1f}"
+        rows.append([name, contender, *figures, f"{median:.2f} ({low:.2f} to {high:.2f})"])
+    return rows
 
 
 def main() -> None:
@@ -112,16 +123,16 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--tokens", type=int, default=128)
-    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=30, help="of turns, for each model")
     options = parser.parse_args()
     print(
         f"f32, {options.batch} x {options.tokens} tokens, {options.device},"
         f" {torch.get_num_threads()} threads, PyTorch {torch.__version__},"
-        f" load {os.getloadavg()[0]:.1f}\n"
+        f" transformers {transformers.__version__}\n"
     )
-    print("| Model | Contender | First call, s | Median, ms | Quartiles, ms |\n" + "|---" * 5 + "|")
-    for name in options.models:
-        measure(name, options)
+    ratio = f"Of {options.contenders[0]}'s (quartiles)"
+    rows = [row for name in options.models for row in measure(name, options)]
+    print(markdown_table(["Model", "Contender", "First call, s", "Median, ms", ratio], rows))
 
 
 if __name__ == "__main__":

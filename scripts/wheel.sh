@@ -13,6 +13,7 @@ cd "$scratch"
 unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 export BRAZE_CACHE_DIR=$scratch/kernels
 export CXX=${CXX:-/usr/bin/c++} # Under the name that build/ uses, so that ccache serves both.
+export CCACHE_BASEDIR=$root
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}
 [[ ! -d $root/.deps/cuda ]] || export CUDA_HOME=$root/.deps/cuda/nvidia/cu13
 
@@ -34,5 +35,6 @@ wheel/bin/python "$root/tests/python/check_install.py" nvrtc
 PYTHONPATH=$(echo "$venv"/lib/python*/site-packages) \
   wheel/bin/python "$root/tests/python/check_install.py" frameworks
 try folder "$root"
-try git "git+file://$root"
+# pip clones into TMPDIR. Paths that are relative to the clone let ccache serve this build too.
+TMPDIR=$scratch CCACHE_BASEDIR=$scratch try git "git+file://$root"
 say "$wheel works"
