@@ -45,12 +45,18 @@ class GpuRowWalker : public RowWalker {
   void sweep(const Pass& pass, Reg begin, Reg end, const PointBody& body,
              const std::function<void()>& flush) override {
     if (s_.shifted) end = smaller(end, vectors_);
-    if (s_.capacity > 0) return visit(pass, begin, end, s_.capacity, body);
+    if (s_.capacity > 0 && s_.unroll == 1) return visit(pass, begin, end, s_.capacity, body);
     if (s_.shifted) {
       Point ends = locate_ends(equal(begin, l_.size(0)));
       body(ends, {}, {});
     }
     const int stride = members() * s_.unroll;
+    if (s_.capacity > 0) {
+      return l_.b.unrolled(s_.capacity / s_.unroll, l_.index_dtype(), [&](Reg batch) {
+        visit(pass, begin + batch * stride, end, s_.unroll,
+              [&](Point& point, Reg slot, Reg k) { body(point, slot, batch * s_.unroll + k); });
+      });
+    }
     // A whole number of strides, or the last visit of a block would reach into the next.
     const int block_length = std::max(steps_per_block / s_.unroll, 1) * stride;
     l_.b.loop("block", begin, end, block_length, [&](Reg block) {
@@ -63,7 +69,7 @@ class GpuRowWalker : public RowWalker {
  private:
   // All of a thread's loads are issued before it waits for the first.
   void visit(const Pass& pass, Reg first, Reg end, int count, const PointBody& body) {
-    const bool has_ends = s_.shifted && s_.capacity > 0;
+    const bool has_ends = s_.shifted && s_.capacity > 0 && s_.unroll == 1;
     Stash ahead(l_, count);
     // A load that depends on an earlier pass waits for what that pass kept.
     std::vector<ScalarId> loads = pass.loads;

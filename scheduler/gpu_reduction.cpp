@@ -14,6 +14,9 @@ constexpr int max_block = 512;  // It leaves each thread 128 registers.
 constexpr int light_load = 128;
 constexpr int heavy_load = 256;
 constexpr int max_capacity = 32;  // Vectors, each of which is unrolled.
+// Vectors that a thread loads at a time, where it cannot load all that it holds at once.
+constexpr int load_batch = 2;
+constexpr int max_batched_bytes = 12;  // For each element.
 // Rows up to here come in many lengths, so they share kernels in powers of two.
 constexpr int common_row = 2048;
 constexpr int short_row = 32;
@@ -34,7 +37,10 @@ class GpuReduction {
         rows_(nest_.points(nest_.axes_where(false))) {
     const std::vector<Pass> passes = plan_passes(nest_, Reuse::all);
     several_passes_ = passes.size() > 1;
-    for (const Pass& pass : passes) live_bytes_ = std::max(live_bytes_, pass.live_bytes);
+    for (const Pass& pass : passes) {
+      live_bytes_ = std::max(live_bytes_, pass.kept_bytes + pass.loaded_bytes);
+      kept_bytes_ = std::max(kept_bytes_, pass.kept_bytes);
+    }
     for (const ScalarId id : nest_.all(Scalar::Kind::reduce))
       result_bytes_ += size_of(nest_.scalars[id].dtype);
   }
@@ -148,6 +154,15 @@ class GpuReduction {
       }
       if (hold(vectors, half, target.max_cluster, fitting(heavy_load))) return;
       if (hold(vectors, most_threads, target.max_cluster, fitting(heavy_load))) return;
+      // Several inputs may not fit at once where what is kept of them does.
+      const int kept =
+          heavy_load / (std::max(kept_bytes_, 4) * s_.vector) / load_batch * load_batch;
+      if (is_rows() && live_bytes_ <= max_batched_bytes &&
+          hold(vectors, most_threads, target.max_cluster, std::min(kept, max_capacity))) {
+        s_.unroll = load_batch;
+        s_.capacity += s_.capacity % load_batch;
+        return;
+      }
       problem_.because("rows of {} do not fit in registers, so each pass reads them",
                        facts_.peek(length_));
     }
@@ -172,7 +187,7 @@ class GpuReduction {
   Facts& facts_;
   Expr length_, rows_;
   bool several_passes_ = false;
-  int live_bytes_ = 0;
+  int live_bytes_ = 0, kept_bytes_ = 0;
   int result_bytes_ = 0;  // It stays 0 if nothing uses the reductions.
   Schedule s_;
 };

@@ -56,7 +56,7 @@ class Planner {
       if (last_use_[id] < 0) continue;
       passes_[computed_in_[id]].keeps.push_back(id);
       for (int pass = computed_in_[id] + 1; pass <= last_use_[id]; ++pass) {
-        passes_[pass].live_bytes += size_of(nest_.scalars[id].dtype);
+        passes_[pass].kept_bytes += size_of(nest_.scalars[id].dtype);
       }
     }
     return std::move(passes_);
@@ -129,7 +129,7 @@ class Planner {
     const AxisSet rows = nest_.axis_set(false);
     if (scalar.kind == Kind::load && (rows == 0 || (nest_.varies_on[id] & rows) != 0)) {
       passes_[current_].loads.push_back(id);
-      if (reuse_ == Reuse::all) passes_[current_].live_bytes += size_of(scalar.dtype);
+      passes_[current_].loaded_bytes += size_of(scalar.dtype);
     }
   }
 

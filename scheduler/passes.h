@@ -34,7 +34,9 @@ struct Pass {
   std::vector<ScalarId> scatters;    // Those whose rows it fills. Their updates follow it.
   std::vector<ScalarId> loads;       // The loads along the row that it makes.
   std::vector<ScalarId> keeps;       // What it computes and a later pass uses.
-  int live_bytes = 0;                // For each element: kept from before, and loaded.
+  // For each element: what earlier passes kept until this one, and what it loads.
+  int kept_bytes = 0;
+  int loaded_bytes = 0;
 };
 
 // `contiguous` lists the loads that are cheap to repeat.

@@ -115,6 +115,13 @@ TEST_P(Traffic, ClustersReadRowsOf256KOnce) {
   for (const int64_t n : {50'000, 1 << 18}) {
     expect_efficient(softmax_text(f32, 1), {{"M", 2}, {"N", n}}, {"h100"});
   }
+  for (const char* op : {"softmax", "layer_norm", "rms_norm"}) {
+    for (const char* dtype : {"f32", "bf16"}) {
+      expect_efficient(
+          fmt::format("input x: {0}[M, N]\ninput r: {0}[M, N]\noutput y = {1}(x + r)", dtype, op),
+          {{"M", 1}, {"N", 1 << 18}}, {"h100"});
+    }
+  }
 }
 
 TEST_P(Traffic, AnInPlaceUpdateCostsTheUpdateAlone) {
