@@ -27,14 +27,15 @@ Reg at_least_one(Reg count, DType dtype) {
 Reg recentre(const Lowering& lowering, const Reduction& reduction, const Partial& partial,
              Reg centre) {
   const Reg shift = partial.centre - centre;
-  if (reduction.one_pass->form == OnePass::Form::squares) {
-    return partial.value + cast(partial.count, shift.dtype()) * shift * shift;
-  }
-  return partial.value * bounded_exp(shift, Precision::relaxed, lowering.target.gpu);
+  if (reduction.one_pass->form == OnePass::Form::exponentials)
+    return partial.value * bounded_exp(shift, Precision::relaxed, lowering.target.gpu);
+  const Reg moved = cast(partial.count, shift.dtype()) * shift;
+  return partial.value +
+         (reduction.one_pass->form == OnePass::Form::squares ? moved * shift : moved);
 }
 
 Reg centre_of(const Reduction& reduction, Reg base, Reg count) {
-  if (reduction.one_pass->form == OnePass::Form::squares)
+  if (reduction.one_pass->form != OnePass::Form::exponentials)
     return base / at_least_one(count, base.dtype());
   return base.builder->op(Op::maximum, {base, lowest_like(base)});
 }
@@ -49,12 +50,13 @@ Accumulator::Accumulator(Lowering& lowering, const Reduction& reduction, int lan
                    : scalar_.op == Op::mul ? "product"
                                            : "extreme",
                    scalar_.dtype);
-  if (blocked && scalar_.op == Op::add && is_float(scalar_.dtype)) {
+  if (blocked && scalar_.op == Op::add && is_float(scalar_.dtype) &&
+      !is(OnePass::Form::deviations)) {
     total_ = declare("total", scalar_.dtype);
     error_ = declare("lost", scalar_.dtype);
   }
   if (reduction.one_pass) centre_ = declare("centre", scalar_.dtype);
-  if (is(OnePass::Form::squares)) count_ = declare("count", i32);
+  if (reduction.one_pass && !is(OnePass::Form::exponentials)) count_ = declare("count", i32);
   if (is(OnePass::Form::exponentials) && total_)
     total_centre_ = declare("total_centre", scalar_.dtype);
 }
@@ -74,7 +76,7 @@ void Accumulator::add(Reg x, Reg mask, Reg slot) {
   if (x.lanes() < value_.lanes())
     mask = mask & (l_.b.special(Code::lane_numbers, {i32, value_.lanes()}) < 1);
   if (is(OnePass::Form::exponentials)) return add_exponential(x, mask, slot);
-  if (is(OnePass::Form::squares)) return add_square(x, mask, slot);
+  if (count_) return add_deviation(x, mask, slot);
   KernelBuilder& b = l_.b;
   const Reg identity = b.constant(identity_bits(scalar_.op, scalar_.dtype), scalar_.dtype);
   if (x.lanes() > value_.lanes()) {
@@ -101,15 +103,18 @@ void Accumulator::add_exponential(Reg x, Reg mask, Reg slot) {
   b.set(centre_, slot, select(moves, x, centre));
 }
 
-void Accumulator::add_square(Reg x, Reg mask, Reg slot) {
+// About their own mean, the deviations themselves add up to 0.
+void Accumulator::add_deviation(Reg x, Reg mask, Reg slot) {
   KernelBuilder& b = l_.b;
   const Reg old_mean = b.get(centre_, slot);
   const Reg count = b.get(count_, slot) + select(mask, count_.like(1), count_.like(0));
   x = select(mask, x, old_mean);
   const Reg mean =
       old_mean + b.op(Op::div, {x - old_mean, at_least_one(count, x.dtype())}, Precision::coarse);
-  b.set(value_, slot,
-        b.op(Op::fma, {x - old_mean, x - mean, b.get(value_, slot)}, Precision::relaxed));
+  if (is(OnePass::Form::squares)) {
+    b.set(value_, slot,
+          b.op(Op::fma, {x - old_mean, x - mean, b.get(value_, slot)}, Precision::relaxed));
+  }
   b.set(centre_, slot, mean);
   b.set(count_, slot, count);
 }

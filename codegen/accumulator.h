@@ -33,7 +33,7 @@ class Accumulator {
     return reduction_.one_pass && reduction_.one_pass->form == form;
   }
   void add_exponential(Reg x, Reg mask, Reg slot);
-  void add_square(Reg x, Reg mask, Reg slot);
+  void add_deviation(Reg x, Reg mask, Reg slot);
 
   Lowering& l_;
   Reduction reduction_;

@@ -179,7 +179,7 @@ Reg KernelBuilder::simplify(Op op, std::span<const Reg> in) {
 
 Reg KernelBuilder::op(Op op, std::initializer_list<Reg> operands, Precision precision) {
   if (const Reg simpler = simplify(op, {operands.begin(), operands.size()})) return simpler;
-  Type type{op >= Op::eq && op <= Op::ge ? boolean : std::rbegin(operands)->dtype()};
+  Type type{is_comparison(op) ? boolean : std::rbegin(operands)->dtype()};
   for (const Reg operand : operands) type.lanes = std::max(type.lanes, operand.lanes());
   return pure({.code = Code::compute,
                .type = type,

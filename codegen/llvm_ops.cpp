@@ -173,7 +173,7 @@ llvm::Constant* llvm_constant(llvm::LLVMContext& context, uint64_t bits, DType d
 
 llvm::Value* llvm_op(llvm::IRBuilder<>& ir, Op op, Precision precision, DType from, Type to,
                      Operands in) {
-  if (op >= Op::eq && op <= Op::ge) return compare(ir, op, from, in[0], in[1]);
+  if (is_comparison(op)) return compare(ir, op, from, in[0], in[1]);
   if (op == Op::cast) return convert(ir, in[0], from, to);
   if (op == Op::bitcast) return ir.CreateBitCast(in[0], llvm_type(ir.getContext(), to));
   if (op == Op::where) return ir.CreateSelect(in[0], in[1], in[2]);

@@ -218,7 +218,7 @@ class ReductionKernel {
                     };
                     Partial partial{load(0, result.dtype)};
                     if (centre) partial.centre = load(1, result.dtype);
-                    if (centre && reduction.one_pass->form == OnePass::Form::squares)
+                    if (centre && reduction.one_pass->form != OnePass::Form::exponentials)
                       partial.count = load(2, l_.index_dtype());
                     accumulator.add(
                         centre ? recentre(l_, reduction, partial, centre) : partial.value, {}, {});

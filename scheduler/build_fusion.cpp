@@ -284,8 +284,14 @@ class FusionBuilder : ScalarBuilder {
       from.insert(from.erase(from.begin() + axis, from.begin() + axis + rank), 0);
     }
     const Expr& length = program_[node.operands[0]].shape[axis];
-    const auto [position, valid] = checked(value(node.operands[1], index_at, guard), length, guard,
-                                           node.combine == Op::copy ? node.op : node.combine);
+    const ScalarId raw = value(node.operands[1], index_at, guard);
+    ScalarId matters = guard;
+    if (node.combine == Op::cross_entropy) {
+      matters = op(Op::ne, {to_i64(raw), literal(node.step, i64)});
+      if (guard != always) matters = both(guard, matters);
+    }
+    const auto [position, valid] =
+        checked(raw, length, matters, node.combine == Op::copy ? node.op : node.combine);
     from[axis] = as_coordinate(position, length);
     return choose(valid, node.operands[0], from, guard, literal(0, node.dtype));
   }

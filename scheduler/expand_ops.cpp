@@ -59,11 +59,7 @@ class Expander {
         return op(Op::sub, b_.cast(op(Op::gt, x, 0.0), b_.dtype(x)),
                   b_.cast(op(Op::lt, x, 0.0), b_.dtype(x)));
       case Op::isnan: return op(Op::ne, x, x);
-      case Op::isinf: return floating ? op(Op::eq, op(Op::abs, x), infinity) : op(Op::ne, x, x);
-      case Op::floor:
-      case Op::ceil:
-      case Op::round:
-      case Op::trunc: return floating ? op(node_.op, x) : x;
+      case Op::isinf: return op(Op::eq, op(Op::abs, x), infinity);
       case Op::trunc_div:
         return floating ? op(Op::trunc, rounded(op(Op::div, x, in[1]))) : b_.apply(node_.op, in);
       case Op::pow: return power(x, in[1]);
@@ -84,13 +80,30 @@ class Expander {
     return op(Op::pow, x, exponent);
   }
 
-  NodeId mean(NodeId x, double correction = 0) {
-    Expr count = 1;
-    for (const int axis : node_.axes) count = count * b_.shape(x)[axis];
-    const NodeId sum = reduce(Op::add, x);
-    NodeId divisor = b_.size(count, sum);
-    if (correction != 0) divisor = op(Op::maximum, op(Op::sub, divisor, correction), 0.0);
-    return op(Op::div, sum, divisor);
+  // Of the elements in a row of x, less a correction.
+  NodeId count(NodeId x, double correction = 0) {
+    Expr length = 1;
+    for (const int axis : node_.axes) length = length * b_.shape(x)[axis];
+    const NodeId all = b_.size(length, reduce(Op::add, x));
+    return correction == 0 ? all : op(Op::maximum, op(Op::sub, all, correction), 0.0);
+  }
+
+  NodeId mean(NodeId x) { return op(Op::div, reduce(Op::add, x), count(x)); }
+
+  struct Centred {
+    NodeId values, squares;  // x less its mean, and the sum of the squares of that.
+  };
+
+  // What rounding leaves of the mean is taken out again. In a constant row it would be all there
+  // is.
+  Centred centre(NodeId x) {
+    const NodeId rough = with_row(Op::sub, x, mean(x));
+    const NodeId rest = mean(rough);
+    const NodeId excess = op(Op::mul, rest, reduce(Op::add, rough));
+    const NodeId zero = b_.literal(0, excess);
+    const NodeId squares = op(Op::sub, reduce(Op::add, op(Op::mul, rough, rough)),
+                              where(op(Op::lt, excess, infinity), excess, zero));
+    return {with_row(Op::sub, rough, rest), where(op(Op::lt, squares, zero), zero, squares)};
   }
 
   NodeId reduction() {
@@ -106,8 +119,7 @@ class Expander {
       case Op::mean: return mean(x);
       case Op::var: {
         relax();
-        const NodeId centred = with_row(Op::sub, x, mean(x));
-        return mean(op(Op::mul, centred, centred), node_.number);
+        return op(Op::div, centre(x).squares, count(x, node_.number));
       }
       case Op::logsumexp: {
         const NodeId top = reduce(Op::maximum, x);
@@ -141,8 +153,8 @@ class Expander {
         return with_row(Op::mul, e, reciprocal(reduce(Op::add, e)));
       }
       case Op::log_softmax: return log_softmax(x, x);
-      case Op::layer_norm: return normalise(with_row(Op::sub, x, mean(x)));
-      case Op::rms_norm: return normalise(x);
+      case Op::layer_norm: return normalise(centre(x));
+      case Op::rms_norm: return normalise({x, reduce(Op::add, op(Op::mul, x, x))});
       case Op::cross_entropy: return cross_entropy(x, node_.operands[1]);
       default: internal_error(fmt::format("{} has no expansion", name_of(node_.op)));
     }
@@ -179,8 +191,10 @@ class Expander {
     return with_row(Op::sub, with_row(Op::sub, picked, top), op(Op::log, sum));
   }
 
-  NodeId normalise(NodeId x) {
-    const NodeId scale = op(Op::rsqrt, op(Op::add, mean(op(Op::mul, x, x)), node_.number));
+  NodeId normalise(const Centred& row) {
+    const NodeId x = row.values;
+    const NodeId scale =
+        op(Op::rsqrt, op(Op::add, op(Op::div, row.squares, count(x)), node_.number));
     NodeId y = with_row(Op::mul, x, scale);
     for (size_t i = 1; i < node_.operands.size(); ++i) {
       y = op(i == 1 && node_.flag ? Op::mul : Op::add, y, b_.cast(node_.operands[i], b_.dtype(x)));
@@ -192,17 +206,18 @@ class Expander {
     Shape row = b_.shape(x);
     row[node_.axes[0]] = 1;
     const bool is_unsigned = !is_signed_integer(b_.dtype(target));
-    NodeId index = b_.reshape(target, row);
+    const NodeId index = b_.reshape(target, row);
     const NodeId ignore = b_.add(
         {.op = Op::literal, .dtype = i64, .shape = row, .bits = static_cast<uint64_t>(node_.step)});
     const NodeId ignored = is_unsigned && node_.step < 0 ? op(Op::ne, index, index)
                                                          : op(Op::eq, b_.cast(index, i64), ignore);
-    index = where(ignored, b_.literal(0, index), index);
+
     const NodeId picked = b_.add({.op = Op::gather,
                                   .dtype = b_.dtype(x),
                                   .shape = row,
                                   .operands = {x, index},
                                   .axes = node_.axes,
+                                  .step = node_.step,
                                   .combine = Op::cross_entropy});
     return where(ignored, b_.literal(0, picked), op(Op::neg, log_softmax(x, picked)));
   }

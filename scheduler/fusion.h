@@ -16,6 +16,8 @@ enum class Precision : uint8_t {
   coarse,   // Relaxed, and the result ends up rounded to 16 bits.
 };
 
+constexpr bool is_comparison(Op op) { return op >= Op::eq && op <= Op::ge; }
+
 struct Buffer {
   enum class Kind : uint8_t { input, output, constant, temporary };
   Kind kind = Kind::temporary;

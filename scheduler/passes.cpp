@@ -13,20 +13,25 @@ bool is(const Scalar& scalar, Kind kind, Op op) { return scalar.kind == kind && 
 std::optional<OnePass> find_one_pass(const Nest& nest, const Scalar& sum) {
   if (sum.op != Op::add || sum.precision == Precision::exact) return std::nullopt;
   const Scalar& term = nest.scalars[sum.operands[0]];
-  const bool squares = is(term, Kind::compute, Op::mul) && term.operands[0] == term.operands[1];
-  if (!squares && !is(term, Kind::compute, Op::exp)) return std::nullopt;
-  const Scalar& difference = nest.scalars[term.operands[0]];
+  using enum OnePass::Form;
+  const bool is_square = is(term, Kind::compute, Op::mul) && term.operands[0] == term.operands[1];
+  const auto form = is_square                          ? squares
+                    : is(term, Kind::compute, Op::exp) ? exponentials
+                                                       : deviations;
+  const Scalar& difference = form == deviations ? term : nest.scalars[term.operands[0]];
   if (!is(difference, Kind::compute, Op::sub) || difference.precision == Precision::exact)
     return std::nullopt;
   ScalarId base = difference.operands[1];
-  if (squares && !is(nest.scalars[base], Kind::compute, Op::div)) return std::nullopt;
-  if (squares) base = nest.scalars[base].operands[0];
+  if (form != exponentials) {
+    if (!is(nest.scalars[base], Kind::compute, Op::div)) return std::nullopt;
+    base = nest.scalars[base].operands[0];
+  }
   const Scalar& first = nest.scalars[base];
-  if (!is(first, Kind::reduce, squares ? Op::add : Op::maximum) ||
+  if (!is(first, Kind::reduce, form == exponentials ? Op::maximum : Op::add) ||
       first.operands[0] != difference.operands[0]) {
     return std::nullopt;
   }
-  return OnePass{squares ? OnePass::Form::squares : OnePass::Form::exponentials, base};
+  return OnePass{form, base};
 }
 
 class Planner {

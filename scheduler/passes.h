@@ -17,6 +17,7 @@ struct OnePass {
   enum class Form : uint8_t {
     exponentials,  // sum(exp(x - max(x))), rescaled as the maximum grows.
     squares,       // sum((x - mean(x))^2), by Welford's method.
+    deviations,    // sum(x - mean(x)), likewise.
   };
   Form form = Form::exponentials;
   ScalarId base = -1;  // The maximum, or the sum of x.

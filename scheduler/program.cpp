@@ -25,8 +25,6 @@ size_t hash_of(const Node& node) {
   return hash;
 }
 
-bool is_comparison(Op op) { return op >= Op::eq && op <= Op::ge; }
-
 }  // namespace
 
 Shape row_shape(const Primitive& node) {

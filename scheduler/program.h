@@ -14,6 +14,7 @@ namespace braze {
 // shape.
 // - The only reduction is `sum`, which keeps its axes and combines by `combine`.
 // - A gather that is part of another op names that op in `combine`, for its index errors.
+//   That of cross_entropy takes an index equal to `step` for no error.
 // - Three ops are effects. Each changes the memory of operands[0] and stands for it afterwards, and
 //   visits the points of operands[1]: write(base, value), scatter(base, index, updates), and
 //   write_window(base, update, [starts]), which is placed like slice_update or, with starts, like

@@ -15,8 +15,7 @@ ScalarId ScalarBuilder::index(const Expr& e) {
 }
 
 ScalarId ScalarBuilder::op(Op code, std::vector<ScalarId> operands) {
-  const DType dtype =
-      code == Op::lt || code == Op::ge ? boolean : fusion.scalars[operands.back()].dtype;
+  const DType dtype = is_comparison(code) ? boolean : fusion.scalars[operands.back()].dtype;
   return add(
       {.kind = Scalar::Kind::compute, .dtype = dtype, .op = code, .operands = std::move(operands)});
 }

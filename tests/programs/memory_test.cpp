@@ -181,6 +181,8 @@ TEST_P(BadIndices, AreReportedWithTheOpAndLeaveTheDeviceUsable) {
 
 TEST_P(BadIndices, DoNotIncludeAnIgnoredTarget) {
   EXPECT_EQ(report("cross_entropy(x, index)", i64, -100), "no error");
+  EXPECT_EQ(report("cross_entropy(slice(x, 1, 0, 0), index * 0 - 100)", i64, 0), "no error");
+  EXPECT_NE(report("cross_entropy(slice(x, 1, 0, 0), index * 0)", i64, 0), "no error");
 }
 
 BRAZE_TEST_ON_DEVICES(BadIndices);

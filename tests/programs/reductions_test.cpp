@@ -176,6 +176,19 @@ TEST_P(Reductions, ExponentialsSurviveInfinitiesNansAndWideRanges) {
   }
 }
 
+// The rounding error of the mean must not be taken for the row's spread.
+TEST_P(Reductions, ConstantRowsNormaliseToZero) {
+  for (const Rows& rows : rows_of_each_schedule()) {
+    const Tensor x = rows.make(f32, [](int64_t row, int64_t) { return 1.1 * std::pow(-7, row); });
+    const Graph graph = Graph::parse(
+        fmt::format("input x: f32[M, N]\noutput y = layer_norm(x, axes=[{}])", rows.axis));
+    const Outcome outcome = run_on(device(), graph, {x}, {.gpu = rows.gpu});
+    const Comparison comparison = compare(
+        outcome.outputs[0], rows.make(f32, [](int64_t, int64_t) { return 0; }), {.absolute = 1e-4});
+    EXPECT_TRUE(comparison.ok()) << outcome.labels[0] << ": " << comparison.summary;
+  }
+}
+
 TEST_P(Reductions, VariancesSurviveLargeMeansInfinitiesAndNans) {
   for (const Rows& rows : rows_of_each_schedule()) {
     const Tensor x = rows.make(f32, [&](int64_t row, int64_t i) -> double {
