@@ -8,8 +8,8 @@
 #include <set>
 
 #include "braze/cuda.h"
-#include "braze/trial.h"
 #include "cli/stopwatch.h"
+#include "runtime/inspect/traffic.h"
 
 namespace {
 

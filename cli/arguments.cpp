@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <map>
 
-#include "braze/io.h"
-#include "braze/trial.h"
 #include "cli/parse_number.h"
+#include "runtime/io/tensor_files.h"
+#include "runtime/trial/trial.h"
 
 namespace braze::cli {
 namespace {

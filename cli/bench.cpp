@@ -1,9 +1,9 @@
 // braze bench
 #include <fmt/core.h>
 
-#include "braze/trial.h"
 #include "cli/arguments.h"
 #include "cli/stopwatch.h"
+#include "runtime/inspect/traffic.h"
 
 namespace braze::cli {
 

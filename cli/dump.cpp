@@ -1,8 +1,8 @@
 // braze dump and braze explain
 #include <fmt/core.h>
 
-#include "braze/io.h"
 #include "cli/arguments.h"
+#include "runtime/io/transaction.h"
 
 namespace braze::cli {
 namespace {
@@ -35,7 +35,7 @@ void explain_command(const Options& options) {
   Call call = load_graph(options);
   set_default_sizes(call);
   if (!options.html) return fmt::print("{}", dump("explain", call, options));
-  save_text(*options.html, dump("html", call, options));
+  io::save_text(*options.html, dump("html", call, options));
   print_row("wrote", *options.html);
 }
 

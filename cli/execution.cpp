@@ -7,7 +7,7 @@
 #include "braze/cache.h"
 #include "braze/cuda.h"
 #include "braze/memory.h"
-#include "braze/trial.h"
+#include "runtime/trial/trial.h"
 
 namespace braze::cli {
 

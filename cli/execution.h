@@ -9,7 +9,7 @@
 #include "braze/compile.h"
 #include "braze/graph.h"
 #include "braze/reference.h"
-#include "braze/replay.h"
+#include "runtime/inspect/replay.h"
 
 namespace braze::cli {
 

@@ -3,9 +3,9 @@
 
 #include <filesystem>
 
-#include "braze/io.h"
-#include "braze/trial.h"
 #include "cli/arguments.h"
+#include "runtime/io/tensor_files.h"
+#include "runtime/trial/trial.h"
 
 namespace braze::cli {
 namespace {

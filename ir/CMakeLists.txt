@@ -1,5 +1,5 @@
 braze_layer(braze_ir
-  dtype.cpp number.cpp op.cpp tensor.cpp
+  cursor.cpp dtype.cpp number.cpp op.cpp tensor.cpp
   expr.cpp expr_bounds.cpp expr_divide.cpp expr_evaluate.cpp
   graph.cpp graph_state.cpp ops.cpp size.cpp
   builder.cpp op_call.cpp op_table.cpp types.cpp

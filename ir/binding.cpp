@@ -8,10 +8,12 @@
 
 #include "ir/check.h"
 #include "ir/limits.h"
+#include "ir/size.h"
 #include "ir/size_sources.h"
 #include "ir/spelling.h"
 #include "ir/types.h"
 #include "ir/verify.h"
+#include "ir/words.h"
 
 namespace braze {
 namespace {
@@ -49,21 +51,12 @@ struct ShapeOrder {
 
 template <typename Range, typename Projection>
 std::string list_names(const Range& items, Projection name) {
-  std::string text;
-  for (const auto& item : items) {
-    text += (text.empty() ? "" : ", ") + spell_name(std::invoke(name, item));
-  }
-  return text.empty() ? "none" : text;
+  const auto show = [&](const auto& item) { return spell_name(std::invoke(name, item)); };
+  return items.empty() ? "none" : join(items, ", ", show);
 }
 
 std::string describe(DType dtype, const Dims& shape) {
   return describe(Tensor{.dtype = dtype, .shape = shape});
-}
-
-Dims evaluate(const Shape& shape, std::span<const int64_t> symbols) {
-  Dims dims;
-  for (const Expr& extent : shape) dims.push_back(evaluate(extent, symbols));
-  return dims;
 }
 
 uint64_t scalar_bits(const ScalarValue& given, DType dtype) {
@@ -90,8 +83,8 @@ struct Binder::Tables {
 
   void check_count(size_t count) const {
     if (count == inputs.size()) return;
-    fail("the graph takes {} input{} ({}), but got {}", inputs.size(),
-         inputs.size() == 1 ? "" : "s", list_names(inputs, &Declared::name), count);
+    fail("the graph takes {} ({}), but got {}", counted(inputs.size(), "input"),
+         list_names(inputs, &Declared::name), count);
   }
 
   [[noreturn]] void refuse(int input, const std::string& got, std::string_view detail = {}) const {
@@ -178,7 +171,7 @@ struct Binder::Tables {
            equality ? "!=" : ">", spell(check.b), a, b);
     }
     for (const Declared& node : shapes) {
-      const Dims shape = evaluate(node.shape, values);
+      const Dims shape = evaluate_shape(node.shape, values);
       int64_t count = 1;
       for (const int64_t extent : shape) {
         if (__builtin_mul_overflow(count, std::max<int64_t>(extent, 1), &count) ||
@@ -239,19 +232,25 @@ std::vector<int64_t> Binder::bind(std::span<const Dims> shapes, const SizeValues
   return tables_->bind([&](int i) -> const Dims& { return shapes[i]; }, sizes);
 }
 
-std::vector<uint64_t> Binder::bind_scalars(const ScalarValues& scalars) const {
+SizeValues Binder::by_name(std::span<const int64_t> symbols) const {
+  SizeValues sizes;
+  for (const auto& [name, slot] : tables_->slots) sizes[name] = symbols[slot];
+  return sizes;
+}
+
+void Binder::bind_scalars(const ScalarValues& scalars, std::span<uint64_t> bits) const {
   const std::vector<Declared>& declared = tables_->scalars;
-  std::vector<uint64_t> bits;
-  for (const Declared& scalar : declared) {
+  for (size_t i = 0; i < declared.size(); ++i) {
+    const Declared& scalar = declared[i];
     const auto found = scalars.find(scalar.name);
     if (found == scalars.end()) fail("scalar {} has no value", spell_name(scalar.name));
     try {
-      bits.push_back(scalar_bits(found->second, scalar.dtype));
+      bits[i] = scalar_bits(found->second, scalar.dtype);
     } catch (const Error& error) {
       fail("scalar {}: {}", spell_name(scalar.name), error.what());
     }
   }
-  if (scalars.size() == declared.size()) return bits;
+  if (scalars.size() == declared.size()) return;
   const auto stray = std::ranges::find_if(scalars, [&](const auto& given) {
     return std::ranges::find(declared, given.first, &Declared::name) == declared.end();
   });
@@ -262,7 +261,8 @@ std::vector<uint64_t> Binder::bind_scalars(const ScalarValues& scalars) const {
 std::vector<Dims> Binder::output_shapes(std::span<const int64_t> symbols) const {
   std::vector<Dims> shapes;
   shapes.reserve(tables_->outputs.size());
-  for (const Declared& output : tables_->outputs) shapes.push_back(evaluate(output.shape, symbols));
+  for (const Declared& output : tables_->outputs)
+    shapes.push_back(evaluate_shape(output.shape, symbols));
   return shapes;
 }
 

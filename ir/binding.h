@@ -25,10 +25,12 @@ class Binder {
   // The same for inputs that are known only by their shapes.
   std::vector<int64_t> bind(std::span<const Dims> shapes, const SizeValues& sizes) const;
 
-  // The bits of each of GraphData::scalars in its declared dtype, zero-extended.
-  std::vector<uint64_t> bind_scalars(const ScalarValues& scalars) const;
+  // Fills `bits` with each of GraphData::scalars in its declared dtype, zero-extended. It allocates
+  // nothing.
+  void bind_scalars(const ScalarValues& scalars, std::span<uint64_t> bits) const;
 
-  // `symbols` comes from `bind`.
+  // In these, `symbols` comes from `bind`.
+  SizeValues by_name(std::span<const int64_t> symbols) const;
   std::vector<Dims> output_shapes(std::span<const int64_t> symbols) const;
 
  private:

@@ -7,6 +7,7 @@
 #include "ir/cursor.h"
 #include "ir/spelling.h"
 #include "ir/types.h"
+#include "ir/words.h"
 
 namespace braze {
 namespace {
@@ -76,9 +77,7 @@ Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance
                          spell(literal_of(e, dtype)));
   }
 
-  std::string place;
-  for (const int64_t i : result.worst) place += (place.empty() ? "" : ", ") + std::to_string(i);
-  const std::string detail = fmt::format("the worst is at [{}]: {}", place, values);
+  const std::string detail = fmt::format("the worst is at [{}]: {}", join(result.worst), values);
   result.summary =
       !result.ok() ? fmt::format("{} of {} elements differ; {}", result.mismatches, count, detail)
       : worst.distance > 0 ? fmt::format("all {} elements are within tolerance; {}", count, detail)

@@ -38,6 +38,9 @@ inline void store_bits(std::byte* address, DType dtype, uint64_t bits) {
 // Throws Error, starting with `name`, unless a Cursor can walk the tensor.
 void check_readable(const Tensor& tensor, std::string_view name);
 
+// Between CPU tensors of one dtype and shape. Bools become 0 or 1.
+void copy_elements(Tensor from, Tensor to);
+
 // After the last element it is back at the first.
 class Cursor {
  public:

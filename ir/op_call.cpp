@@ -9,6 +9,7 @@
 #include "ir/op_table.h"
 #include "ir/size.h"
 #include "ir/spelling.h"
+#include "ir/words.h"
 
 namespace braze {
 namespace {
@@ -129,15 +130,6 @@ class Admission {
   const OpSignature::Parameter& parameter_;
 };
 
-template <typename Range, typename Projection = std::identity>
-std::string join(const Range& items, Projection name = {}) {
-  std::string text;
-  for (const auto& item : items) {
-    text += fmt::format("{}{}", text.empty() ? "" : ", ", std::invoke(name, item));
-  }
-  return text;
-}
-
 Expr to_expr(const Argument& size) {
   const auto* integer = literal_as<int64_t>(size);
   return integer ? Expr(*integer) : std::get<Size>(size.content).expr();
@@ -164,7 +156,7 @@ OpCall::OpCall(const GraphState& graph, Builder& builder, const OpRule& rule,
                std::vector<Argument> positional, std::vector<NamedArgument> named)
     : rule_(rule), arguments_(std::move(positional)) {
   const size_t count = rule.parameters.size();
-  const auto names = [&] { return join(rule.parameters, &OpSignature::Parameter::name); };
+  const auto names = [&] { return join(rule.parameters, ", ", &OpSignature::Parameter::name); };
   if (arguments_.size() > count) {
     fail("got {} arguments, but its parameters are {}", arguments_.size(), names());
   }

@@ -2,6 +2,7 @@
 #include "ir/check.h"
 #include "ir/op_table.h"
 #include "ir/spelling.h"
+#include "ir/words.h"
 
 namespace braze {
 namespace {
@@ -66,11 +67,8 @@ class Printer {
     if (const auto* value = std::get_if<Value>(&argument.content)) {
       return names_[GraphState::index_of(*value)];
     }
-    std::string items;
-    for (const Argument& item : std::get<Argument::List>(argument.content)) {
-      items += (items.empty() ? "" : ", ") + text_of(item);
-    }
-    return "[" + items + "]";
+    const auto show = [&](const Argument& item) { return text_of(item); };
+    return "[" + join(std::get<Argument::List>(argument.content), ", ", show) + "]";
   }
 
   const GraphState& graph_;

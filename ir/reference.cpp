@@ -8,6 +8,7 @@
 #include "ir/check.h"
 #include "ir/cursor.h"
 #include "ir/reference_ops.h"
+#include "ir/size.h"
 #include "ir/spelling.h"
 #include "ir/types.h"
 
@@ -25,15 +26,9 @@ Tensor allocate(DType dtype, const Dims& shape) {
   return tensor;
 }
 
-void copy(const Tensor& from, const Tensor& to) {
-  Cursor source(from);
-  Cursor target(to);
-  for (int64_t left = to.element_count(); left > 0; --left) target.write(source.read());
-}
-
 Tensor clone(const Tensor& tensor) {
   Tensor result = allocate(tensor.dtype, tensor.shape);
-  copy(tensor, result);
+  copy_elements(tensor, result);
   return result;
 }
 
@@ -108,7 +103,7 @@ void evaluate_indexed(const Node& node, Operands operands, const Tensor& result)
   const auto indexed = [&](int i) { return i >= axis && i < axis + count; };
   const auto x_axis = [&](int i) { return indexed(i) ? -1 : i < axis ? i : i - count + 1; };
   if (node.op == Op::scatter) {
-    copy(x, result);
+    copy_elements(x, result);
     Cursor updates(operands[2]);
     return for_each_indexed(node, result, operands[1], x_axis, [&](std::byte* element) {
       const uint64_t update = updates.read();
@@ -130,11 +125,10 @@ class Evaluator {
  public:
   Evaluator(const GraphData& graph, TensorList inputs, const ScalarValues& scalars,
             const SizeValues& sizes)
-      : graph_(graph), inputs_(inputs) {
+      : graph_(graph), inputs_(inputs), scalars_(graph.scalars.size()) {
     const Binder binder(graph);
-    const std::vector<int64_t> symbols = binder.bind(inputs, sizes);
-    for (size_t i = 0; i < symbols.size(); ++i) sizes_[graph.symbols[i]] = symbols[i];
-    scalars_ = binder.bind_scalars(scalars);
+    sizes_ = binder.by_name(binder.bind(inputs, sizes));
+    binder.bind_scalars(scalars, scalars_);
     for (size_t i = 0; i < inputs.size(); ++i) {
       check_readable(inputs[i], "input " + spell_name(graph.nodes[graph.inputs[i]].name));
     }
@@ -174,8 +168,7 @@ class Evaluator {
   int64_t value_of(const Expr& size) const { return braze::evaluate(size, sizes_); }
 
   Tensor evaluate(const Node& node, Operands operands) const {
-    Dims shape;
-    for (const Expr& extent : node.shape) shape.push_back(value_of(extent));
+    const Dims shape = evaluate_shape(node.shape, sizes_);
     if (std::ranges::count(shape, 0) != 0) return allocate(node.dtype, shape);
     const OpKind kind = kind_of(node.op);
     if (kind == OpKind::source) return source(node, shape);
@@ -237,23 +230,24 @@ class Evaluator {
   void assemble(const Node& node, Operands operands, const Tensor& result) const {
     const auto place = [&](const Tensor& part, int64_t start) {
       const int64_t length = part.shape[node.axes[0]];
-      copy(part, narrow(result, node.axes[0], start, length));
+      copy_elements(part, narrow(result, node.axes[0], start, length));
       return start + length;
     };
     switch (node.op) {
       case Op::slice_update:
-        copy(operands[0], result);
-        return copy(operands[1], window(node, result, operands[1].shape));
+        copy_elements(operands[0], result);
+        return copy_elements(operands[1], window(node, result, operands[1].shape));
       case Op::dynamic_slice_update:
-        copy(operands[0], result);
-        return copy(operands[1], dynamic_window(result, node, operands[2], operands[1].shape));
+        copy_elements(operands[0], result);
+        return copy_elements(operands[1],
+                             dynamic_window(result, node, operands[2], operands[1].shape));
       case Op::concat: {
         int64_t start = 0;
         for (const Tensor& part : operands) start = place(part, start);
         return;
       }
       case Op::pad:
-        copy(broadcast(operands[1], result.shape), result);
+        copy_elements(broadcast(operands[1], result.shape), result);
         place(operands[0], value_of(node.sizes[0]));
         return;
       default: return evaluate_indexed(node, operands, result);
@@ -262,7 +256,7 @@ class Evaluator {
 
   const GraphData& graph_;
   TensorList inputs_;
-  Bindings sizes_;
+  SizeValues sizes_;
   std::vector<uint64_t> scalars_;
 };
 

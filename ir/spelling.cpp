@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ir/check.h"
+#include "ir/words.h"
 
 namespace braze {
 namespace {
@@ -57,9 +58,8 @@ std::string spell(const Literal& literal) {
 std::string spell(const Expr& size) { return to_string(with_spelled_names(size)); }
 
 std::string describe(DType dtype, const Shape& shape) {
-  std::string extents;
-  for (const Expr& extent : shape) extents += (extents.empty() ? "" : ", ") + spell(extent);
-  return fmt::format("{}[{}]", name_of(dtype), extents);
+  const auto show = [](const Expr& extent) { return spell(extent); };
+  return fmt::format("{}[{}]", name_of(dtype), join(shape, ", ", show));
 }
 
 }  // namespace braze

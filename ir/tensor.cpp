@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "ir/check.h"
-#include "ir/cursor.h"
+#include "ir/words.h"
 
 namespace braze {
 
@@ -50,22 +50,7 @@ Dims row_major_strides(const Dims& shape) {
 }
 
 std::string describe(const Tensor& tensor) {
-  std::string extents;
-  for (const int64_t extent : tensor.shape) {
-    extents += (extents.empty() ? "" : ", ") + std::to_string(extent);
-  }
-  return fmt::format("{}[{}]", name_of(tensor.dtype), extents);
-}
-
-void check_readable(const Tensor& tensor, std::string_view name) {
-  if (tensor.device.kind != DeviceKind::cpu) fail("{} must be on the CPU, but is on a GPU", name);
-  if (tensor.strides.size() != tensor.rank()) {
-    fail("{} has rank {} but {} strides", name, tensor.rank(), tensor.strides.size());
-  }
-  if (std::ranges::any_of(tensor.shape, [](int64_t extent) { return extent < 0; })) {
-    fail("{} has a negative extent: {}", name, describe(tensor));
-  }
-  if (!tensor.data && tensor.element_count() != 0) fail("{} has a null data pointer", name);
+  return fmt::format("{}[{}]", name_of(tensor.dtype), join(tensor.shape));
 }
 
 }  // namespace braze

@@ -6,18 +6,22 @@ add_custom_command(OUTPUT source_hash.cpp
           -P ${CMAKE_CURRENT_SOURCE_DIR}/source_hash.cmake
   DEPENDS ${hashed_sources} source_hash.cmake VERBATIM)
 
-add_subdirectory(io)
+# The readers need nothing else of the runtime, so the fuzzers link them alone.
+add_library(braze_readers OBJECT io/npy_read.cpp io/safetensors.cpp io/source.cpp)
+target_link_libraries(braze_readers PUBLIC braze_ir PRIVATE nlohmann_json::nlohmann_json)
 
 braze_layer(braze_runtime
-  backend.cpp call_checks.cpp compile.cpp disk_cache.cpp dump.cpp executable.cpp hash.cpp
+  backend.cpp call_checks.cpp compile.cpp disk_cache.cpp executable.cpp hash.cpp
   kernel_cache.cpp log.cpp memory.cpp overlap.cpp planner.cpp tuner.cpp workspace.cpp
   c/boundary.cpp c/call.cpp c/graph.cpp
   cpu/backend.cpp cpu/pool.cpp cpu/threads.cpp cuda/backend.cpp cuda/driver.cpp cuda/nvrtc.cpp
   inspect/call_dump.cpp inspect/call_file.cpp inspect/draw_svg.cpp inspect/drawing.cpp
-  inspect/edited_kernels.cpp inspect/gpu_usage.cpp inspect/listing.cpp inspect/page.cpp
-  inspect/replay.cpp inspect/report.cpp inspect/text.cpp
+  inspect/dump.cpp inspect/edited_kernels.cpp inspect/gpu_usage.cpp inspect/listing.cpp
+  inspect/page.cpp inspect/replay.cpp inspect/report.cpp inspect/text.cpp inspect/traffic.cpp
+  inspect/wording.cpp io/npy_write.cpp io/transaction.cpp
+  trial/infer_sizes.cpp trial/random_input.cpp trial/summary.cpp trial/tolerance.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/source_hash.cpp
-  $<TARGET_OBJECTS:braze_readers> $<TARGET_OBJECTS:braze_io>)
+  $<TARGET_OBJECTS:braze_readers>)
 target_link_libraries(braze_runtime
   PUBLIC braze_codegen braze_dlpack
   PRIVATE braze_cuda_headers braze_xxhash nlohmann_json::nlohmann_json spdlog::spdlog
@@ -32,12 +36,13 @@ else()
 endif()
 
 # All layers in one shared library. It stays loaded, since it keeps objects for the whole process.
+# What a header under runtime/ marks BRAZE_API is for cli/ and benchmarks/ alone, and is not installed.
 add_library(braze SHARED)
 add_library(braze::braze ALIAS braze)
 foreach(layer braze_runtime braze_codegen braze_scheduler braze_ir)
   target_sources(braze PRIVATE $<TARGET_OBJECTS:${layer}>)
 endforeach()
-target_sources(braze PRIVATE $<TARGET_OBJECTS:braze_readers> $<TARGET_OBJECTS:braze_io>)
+target_sources(braze PRIVATE $<TARGET_OBJECTS:braze_readers>)
 target_link_libraries(braze PRIVATE braze_runtime)
 target_include_directories(braze PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(braze SYSTEM INTERFACE $<BUILD_INTERFACE:${BRAZE_DLPACK_INCLUDE_DIR}>)

@@ -1,4 +1,4 @@
-// What the public API says of devices and targets.
+// Finds the Backend or the Target that a call names, and does what all backends share.
 #include "runtime/backend.h"
 
 #include <atomic>
@@ -14,6 +14,16 @@ Backend& backend_of(Device device) {
   if (device.kind == DeviceKind::cuda) return cuda_backend(device.index);
   if (device.index != 0) fail("the CPU's device index is 0, not {}", device.index);
   return cpu_backend();
+}
+
+std::shared_ptr<void> allocate_for_call(int64_t bytes, Device device, const CallOptions& options) {
+  if (!options.allocator) return backend_of(device).allocate(bytes, options.stream);
+  std::shared_ptr<void> memory = options.allocator(bytes, device, options.stream);
+  if (!memory) fail("the host's allocator gave no memory for {} bytes", bytes);
+  if (reinterpret_cast<uintptr_t>(memory.get()) % buffer_alignment != 0) {
+    fail("the host's allocator must align its memory to {} bytes", buffer_alignment);
+  }
+  return memory;
 }
 
 void raise_index_error(int32_t& flag, bool from_earlier_call) {

@@ -78,6 +78,9 @@ Backend& cuda_backend(int index);
 
 Backend& backend_of(Device device);
 
+// From the host's allocator if `options` has one, and in the order of its stream.
+std::shared_ptr<void> allocate_for_call(int64_t bytes, Device device, const CallOptions& options);
+
 // The GPUs that this process has used so far.
 std::vector<Backend*> opened_cuda_backends();
 

@@ -5,6 +5,7 @@
 
 #include "braze/memory.h"
 #include "ir/check.h"
+#include "ir/words.h"
 
 namespace braze {
 namespace {
@@ -94,14 +95,16 @@ ByteRange checked_range(const TensorName& name, const Dims& shape, const Dims& s
 
 void check_output_count(const GraphData& graph, size_t count) {
   if (count != graph.outputs.size()) {
-    fail("the graph has {} output(s), but the call supplies {}", graph.outputs.size(), count);
+    fail("the graph has {}, but the call supplies {}", counted(graph.outputs.size(), "output"),
+         count);
   }
 }
 
 CheckedCall check_tensors(const GraphData& graph, TensorList inputs, TensorList outputs,
                           std::optional<Device> device, std::pmr::memory_resource& arena) {
   if (inputs.size() != graph.inputs.size()) {
-    fail("the graph has {} input(s), but the call passes {}", graph.inputs.size(), inputs.size());
+    fail("the graph has {}, but the call passes {}", counted(graph.inputs.size(), "input"),
+         inputs.size());
   }
   if (!outputs.empty()) check_output_count(graph, outputs.size());
   std::pmr::vector<Region> regions(&arena);

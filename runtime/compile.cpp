@@ -5,7 +5,6 @@
 
 #include "braze/memory.h"
 #include "ir/check.h"
-#include "ir/number.h"
 #include "runtime/call_checks.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/executable.h"
@@ -68,35 +67,6 @@ std::pmr::vector<int64_t> signature_of(const GraphData& graph, TensorList inputs
   return words;
 }
 
-// The conversions that are sure to be allowed. The Binder judges the rest, but allocates.
-std::optional<uint64_t> plain_scalar_bits(const ScalarValue& scalar, DType dtype) {
-  if (const double* real = std::get_if<double>(&scalar.value)) {
-    return is_float(dtype) ? std::optional(float_to_bits(*real, dtype)) : std::nullopt;
-  }
-  const uint64_t* natural = std::get_if<uint64_t>(&scalar.value);
-  const int64_t integer = natural ? *natural : std::get<int64_t>(scalar.value);
-  if (integer < 0 && (natural || dtype == u64)) {
-    return natural && dtype == u64 ? std::optional(*natural) : std::nullopt;
-  }
-  const uint64_t bits = integer_to_bits(integer, dtype);
-  const bool fits = is_float(dtype) || bits_to_integer(bits, dtype) == integer;
-  return fits ? std::optional(bits) : std::nullopt;
-}
-
-void bind_scalars(const Executable& executable, const ScalarValues& given,
-                  std::span<uint64_t> words) {
-  bool plain = given.size() == words.size();
-  for (size_t i = 0; plain && i < words.size(); ++i) {
-    const Node& node = executable.graph.nodes[executable.graph.scalars[i]];
-    const auto found = given.find(node.name);
-    const auto bits =
-        found == given.end() ? std::nullopt : plain_scalar_bits(found->second, node.dtype);
-    plain = bits.has_value();
-    words[i] = bits.value_or(0);
-  }
-  if (!plain) std::ranges::copy(executable.binder.bind_scalars(given), words.begin());
-}
-
 void launch_steps(const Plan& plan, Backend& backend, std::span<const uint64_t> sources,
                   Stream stream, const CallOptions& options, StackArena& arena) {
   if (backend.error_flag.host) raise_index_error(*backend.error_flag.host, true);
@@ -126,7 +96,8 @@ class Call {
     device_ = call.device;
     backend_ = &backend_of(device_);
     sources_.resize(slots_.count);
-    bind_scalars(executable, options.scalars, std::span(sources_).subspan(slots_.scalars));
+    const std::span<uint64_t> scalars = std::span(sources_).subspan(slots_.scalars);
+    executable.binder.bind_scalars(options.scalars, scalars);
 
     const auto words = signature_of(graph_, inputs, outputs, options.sizes, call, arena_);
     const std::string_view signature(reinterpret_cast<const char*>(words.data()),
@@ -136,10 +107,8 @@ class Call {
       const CallSpec spec = spec_of(inputs, outputs, options.sizes, call.aliased);
       const CallInProgress known{executable.source, &executable, &spec,
                                  device_,           inputs,      &options.scalars};
-      plan_ = with_reproducer(known, [&] {
-        return executable.load(spec, device_, options, inputs,
-                               std::span(sources_).subspan(slots_.scalars));
-      });
+      plan_ = with_reproducer(
+          known, [&] { return executable.load(spec, device_, options, inputs, scalars); });
       dump_if_asked(known, *plan_);
       executable.keep_plan(signature, plan_);
     }
@@ -211,13 +180,7 @@ class Call {
   }
 
   std::shared_ptr<void> allocate(int64_t bytes) const {
-    if (!options_.allocator) return backend_->allocate(bytes, options_.stream);
-    std::shared_ptr<void> memory = options_.allocator(bytes, device_, options_.stream);
-    if (!memory) fail("the host's allocator gave no memory for {} bytes", bytes);
-    if (address_of(memory.get()) % buffer_alignment != 0) {
-      fail("the host's allocator must align its memory to {} bytes", buffer_alignment);
-    }
-    return memory;
+    return allocate_for_call(bytes, device_, options_);
   }
 
   StackArena arena_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/check.h"
+#include "ir/size.h"
 #include "runtime/call_checks.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/overlap.h"
@@ -85,9 +86,7 @@ std::vector<TensorSpec> Executable::input_specs(const CallSpec& call) const {
   if (!call.inputs.empty()) return call.inputs;
   std::vector<TensorSpec> inputs(graph.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    for (const Expr& extent : graph.nodes[graph.inputs[i]].shape) {
-      inputs[i].shape.push_back(evaluate(extent, call.sizes));
-    }
+    inputs[i].shape = evaluate_shape(graph.nodes[graph.inputs[i]].shape, call.sizes);
   }
   return inputs;
 }

@@ -23,8 +23,8 @@ struct KernelRequest {
   const Kernel* kernel = nullptr;
   std::string_view digest;
   std::string_view description;  // For the log: what it is, and why it is needed.
-  const EditedKernel* edited =
-      nullptr;  // If set, it is compiled instead, and never stored on disk.
+  // If set, it is compiled instead, and never stored on disk.
+  const EditedKernel* edited = nullptr;
 };
 
 // Each kernel is compiled once however many threads ask, on up to `options.threads` threads.

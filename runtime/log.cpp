@@ -40,11 +40,9 @@ struct Log {
 
 }  // namespace
 
-bool logs(LogLevel level) { return level >= immortal<Log>().level; }
-
 void log_message(LogLevel level, std::string_view message) {
-  if (!logs(level)) return;
   Log& log = immortal<Log>();
+  if (level < log.level) return;
   const std::lock_guard lock(log.mutex);
   if (log.sink) {
     log.sink(level, message);

@@ -7,7 +7,6 @@
 
 namespace braze {
 
-bool logs(LogLevel level);
 void log_message(LogLevel level, std::string_view message);
 
 }  // namespace braze

@@ -1,8 +1,7 @@
 #include "braze/memory.h"
 
-#include <cstring>
-
 #include "ir/check.h"
+#include "ir/cursor.h"
 #include "runtime/backend.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/overlap.h"
@@ -18,33 +17,19 @@ ByteRange checked_range(const Tensor& tensor) {
   return *range;
 }
 
-// Copies a host tensor's elements in row-major order, from `axis` inwards, and advances `to`.
-void gather(std::byte*& to, const std::byte* from, const Tensor& tensor, int axis) {
-  const int bytes = size_of(tensor.dtype);
-  const bool scalar = axis == tensor.rank();
-  if (scalar || (axis + 1 == tensor.rank() && tensor.strides[axis] == 1)) {
-    const int64_t run = scalar ? bytes : bytes * tensor.shape[axis];
-    std::memcpy(to, from, run);
-    to += run;
-    return;
-  }
-  for (int64_t i = 0; i < tensor.shape[axis]; ++i) {
-    gather(to, from + i * tensor.strides[axis] * bytes, tensor, axis + 1);
-  }
-}
-
-Tensor gathered_on_host(const Tensor& tensor, const ByteRange& range, Stream stream) {
-  const auto* from = static_cast<const std::byte*>(tensor.data);
-  std::shared_ptr<void> downloaded;
+Tensor gathered_on_host(Tensor tensor, const ByteRange& range, Stream stream) {
   if (tensor.device.kind != DeviceKind::cpu) {
     const int64_t bytes = range.end - range.begin;
-    downloaded = allocate_host(bytes);
-    backend_of(tensor.device).copy(downloaded.get(), from + range.begin, bytes, to_host, stream);
-    from = static_cast<const std::byte*>(downloaded.get()) - range.begin;
+    const std::shared_ptr<void> downloaded = allocate_host(bytes);
+    backend_of(tensor.device)
+        .copy(downloaded.get(), static_cast<std::byte*>(tensor.data) + range.begin, bytes, to_host,
+              stream);
+    tensor.data = static_cast<std::byte*>(downloaded.get()) - range.begin;
+    tensor.device = {};
+    tensor.owner = downloaded;
   }
   Tensor result = empty(tensor.dtype, tensor.shape);
-  auto* to = static_cast<std::byte*>(result.data);
-  gather(to, from, tensor, 0);
+  copy_elements(tensor, result);
   return result;
 }
 

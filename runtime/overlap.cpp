@@ -1,4 +1,5 @@
 #include "runtime/overlap.h"
+#include "ir/words.h"
 
 #include <fmt/core.h>
 
@@ -107,11 +108,7 @@ std::string layout_fault(const Dims& shape, const Dims& strides) {
   return fmt::format("{} (shape {}, strides {})", fault, to_string(shape), to_string(strides));
 }
 
-std::string to_string(const Dims& dims) {
-  std::string text = "[";
-  for (const int64_t value : dims) text += (text.size() > 1 ? ", " : "") + std::to_string(value);
-  return text + "]";
-}
+std::string to_string(const Dims& dims) { return "[" + join(dims) + "]"; }
 
 // Walks up from a's lowest byte and down from b's highest: they meet if the walks sum to the gap.
 Overlap overlap(const Tensor& a, const Tensor& b) {

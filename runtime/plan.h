@@ -63,7 +63,4 @@ struct Plan {
   std::shared_ptr<void> constants;  // Null until the plan is loaded on a device.
 };
 
-// The distinct ops of a Fusion, in order: "slice, div, softmax".
-std::string fused_ops(const GraphData& graph, const Fusion& fusion);
-
 }  // namespace braze

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ir/check.h"
+#include "ir/size.h"
 #include "runtime/inspect/text.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/workspace.h"
@@ -35,15 +36,9 @@ Layout layout_of(const TensorSpec& tensor) {
 }
 
 Location row_major_location(const Buffer& buffer, std::span<const int64_t> sizes) {
-  TensorSpec tensor;
-  int64_t bytes = size_of(buffer.dtype);
-  for (const Expr& extent : buffer.shape) {
-    const int64_t value = evaluate(extent, sizes);
-    tensor.shape.push_back(value);
-    bytes = checked_mul(bytes, value);
-  }
-  tensor.strides = row_major_strides(tensor.shape);
-  return {.bytes = bytes, .layout = layout_of(tensor)};
+  const Tensor tensor = Tensor::borrow(nullptr, buffer.dtype, evaluate_shape(buffer.shape, sizes));
+  return {.bytes = checked_mul(tensor.element_count(), size_of(buffer.dtype)),
+          .layout = layout_of({tensor.shape, tensor.strides})};
 }
 
 void fill_arguments(Step& step, const Sources& sources, std::span<const Location> locations,
@@ -100,20 +95,6 @@ std::string cause_of_miss(const NamedVariant* latest, std::span<const int64_t> v
 }
 
 }  // namespace
-
-std::string fused_ops(const GraphData& graph, const Fusion& fusion) {
-  std::vector<Op> seen;
-  std::string text;
-  for (const NodeId origin : fusion.origins) {
-    const Op op = graph.nodes[origin].op;
-    if (is_implicit(graph.nodes[origin]) || kind_of(op) == OpKind::source ||
-        std::ranges::find(seen, op) != seen.end())
-      continue;
-    text.append(seen.empty() ? "" : ", ").append(name_of(op));
-    seen.push_back(op);
-  }
-  return seen.empty() ? "copy" : text;
-}
 
 Planner::Planner(const GraphData& graph, const Segmentation& segmentation, Target target,
                  std::vector<Target> nearby, int64_t constants_start)

@@ -9,6 +9,7 @@
 #include "ir/number.h"
 #include "runtime/disk_cache.h"
 #include "runtime/hash.h"
+#include "runtime/inspect/text.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/log.h"
 #include "runtime/overlap.h"
@@ -121,14 +122,10 @@ class TestBench {
     if (range.empty()) return nullptr;
     const int64_t origin = -range.begin + ((misalignment + range.begin) & (buffer_alignment - 1));
     const int64_t bytes = checked_add(origin, range.end);
-    const CallOptions& options = call_.options;
-    memory_.push_back(options.allocator ? options.allocator(bytes, call_.device, options.stream)
-                                        : backend_.allocate(bytes, options.stream));
-    const auto start = reinterpret_cast<uintptr_t>(memory_.back().get());
-    if (start == 0 || start % buffer_alignment != 0)
-      fail("the host's allocator gave no fit memory");
-    sources_[source] = start + origin;
-    return static_cast<std::byte*>(memory_.back().get()) + origin;
+    memory_.push_back(allocate_for_call(bytes, call_.device, call_.options));
+    std::byte* address = static_cast<std::byte*>(memory_.back().get()) + origin;
+    sources_[source] = reinterpret_cast<uintptr_t>(address);
+    return address;
   }
 
   void fill(std::byte* to, const void* from, ByteRange range) const {

@@ -17,6 +17,5 @@
 #include "braze/memory.h"
 #include "braze/ops.h"
 #include "braze/reference.h"
-#include "braze/replay.h"
 #include "braze/size.h"
 #include "braze/tensor.h"

@@ -14,6 +14,7 @@
 #include "runtime/hash.h"
 #include "runtime/inspect/call_file.h"
 #include "runtime/inspect/edited_kernels.h"
+#include "runtime/inspect/text.h"
 #include "runtime/io/source.h"
 #include "runtime/log.h"
 #include "runtime/process.h"
@@ -72,11 +73,9 @@ Files call_files(const CallInProgress& call) {
     (target.gpu ? dumped.options.gpu : dumped.options.cpu) = portable(target);
     dumped.options.autotune = call.executable->autotunes;
     dumped.spec = *call.spec;
-    const GraphData& graph = call.graph.data();
-    const std::vector<int64_t> sizes = call.executable->sizes(*call.spec);
-    for (size_t i = 0; i < sizes.size(); ++i) dumped.spec.sizes[graph.symbols[i]] = sizes[i];
+    dumped.spec.sizes = call.executable->binder.by_name(call.executable->sizes(*call.spec));
     if (call.scalars) dumped.scalars = *call.scalars;
-    if (call.spec->aliased) dumped.shared = shared_inputs(graph, call.inputs);
+    if (call.spec->aliased) dumped.shared = shared_inputs(call.graph.data(), call.inputs);
   }
   return {{graph_file_name, call.graph.to_string()}, {call_file_name, call_file_text(dumped)}};
 }

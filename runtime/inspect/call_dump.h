@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "braze/replay.h"
 #include "runtime/executable.h"
+#include "runtime/inspect/replay.h"
 
 namespace braze {
 

@@ -7,6 +7,7 @@
 
 #include "ir/check.h"
 #include "ir/spelling.h"
+#include "ir/words.h"
 #include "runtime/inspect/text.h"
 #include "runtime/io/source.h"
 
@@ -134,9 +135,8 @@ std::string lay_out(const Json& json) {
   for (const auto& [key, value] : json.items()) {
     std::string text = value.dump();
     if (value.is_array() && !value.empty()) {
-      std::vector<std::string> items;
-      for (const Json& item : value) items.push_back(item.dump());
-      text = fmt::format("[\n    {}\n  ]", join(items, ",\n    "));
+      text = fmt::format("[\n    {}\n  ]",
+                         join(value, ",\n    ", [](const Json& item) { return item.dump(); }));
     }
     members.push_back(fmt::format("  \"{}\": {}", key, text));
   }

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "braze/replay.h"
+#include "runtime/inspect/replay.h"
 
 namespace braze {
 

@@ -4,10 +4,12 @@
 
 #include "ir/check.h"
 #include "ir/spelling.h"
+#include "ir/words.h"
 #include "runtime/inspect/drawing.h"
 #include "runtime/inspect/listing.h"
 #include "runtime/inspect/page_assets.h"
 #include "runtime/inspect/text.h"
+#include "runtime/inspect/wording.h"
 
 namespace braze {
 namespace {

@@ -1,5 +1,5 @@
 // Makes tensors with the layouts of a DumpedCall.
-#include "braze/replay.h"
+#include "runtime/inspect/replay.h"
 
 #include <algorithm>
 #include <cstring>
@@ -7,6 +7,8 @@
 
 #include "braze/memory.h"
 #include "ir/check.h"
+#include "ir/cursor.h"
+#include "ir/words.h"
 #include "runtime/call_checks.h"
 
 namespace braze {
@@ -28,18 +30,6 @@ Placement placement_of(const TensorSpec& spec, const TensorName& name, int base,
   return {tensor, checked_range(name, tensor.shape, tensor.strides), spec.misalignment, base};
 }
 
-// Copies row-major elements to their places, from `axis` inwards, and advances `from`.
-void spread(const std::byte*& from, std::byte* to, const Tensor& layout, int axis) {
-  const int bytes = size_of(layout.dtype);
-  if (axis == layout.rank()) {
-    std::memcpy(to, std::exchange(from, from + bytes), bytes);
-    return;
-  }
-  for (int64_t i = 0; i < layout.shape[axis]; ++i) {
-    spread(from, to + i * layout.strides[axis] * bytes, layout, axis + 1);
-  }
-}
-
 // Gives the tensors that share `base` one block of memory, which is filled on the host.
 void allocate(const std::vector<Placement*>& group, const Placement& base, Device device) {
   ByteRange whole;
@@ -53,9 +43,9 @@ void allocate(const std::vector<Placement*>& group, const Placement& base, Devic
   std::memset(block.data, 0, block.shape[0]);
   for (const Placement* member : group) {
     if (!member->values) continue;
-    const Tensor values = copy_to(*member->values, {});
-    const auto* from = static_cast<const std::byte*>(values.data);
-    spread(from, static_cast<std::byte*>(block.data) + origin + member->offset, member->tensor, 0);
+    Tensor on_host = member->tensor;
+    on_host.data = static_cast<std::byte*>(block.data) + origin + member->offset;
+    copy_elements(copy_to(*member->values, {}), on_host);
   }
   if (device != Device{}) block = copy_to(block, device);
   for (Placement* member : group) {
@@ -80,7 +70,7 @@ std::vector<Tensor> place(std::vector<Placement>& placements, Device device) {
 std::vector<Tensor> DumpedCall::place_inputs(TensorList values, Device device) const {
   const int count = graph.data().inputs.size();
   if (values.size() != count) {
-    fail("the graph has {} input(s), but {} are to be placed", count, values.size());
+    fail("the graph has {}, but {} are to be placed", counted(count, "input"), values.size());
   }
   std::vector<Placement> placements;
   for (int i = 0; i < count; ++i) {

@@ -1,8 +1,8 @@
 #include "runtime/inspect/text.h"
+#include "ir/words.h"
+#include "scheduler/fusion.h"
 
 #include <algorithm>
-
-#include "ir/check.h"
 
 namespace braze {
 
@@ -30,14 +30,14 @@ std::string describe_op(const Node& node) {
                      name_of(node.op));
 }
 
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string join(const std::vector<std::string>& items, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < items.size(); ++i) text.append(i == 0 ? "" : separator).append(items[i]);
-  return text;
+std::string fused_ops(const GraphData& graph, const Fusion& fusion) {
+  std::vector<std::string_view> ops;
+  for (const NodeId origin : fusion.origins) {
+    const Node& node = graph.nodes[origin];
+    if (is_implicit(node) || kind_of(node.op) == OpKind::source) continue;
+    if (std::ranges::count(ops, name_of(node.op)) == 0) ops.push_back(name_of(node.op));
+  }
+  return ops.empty() ? "copy" : join(ops);
 }
 
 std::vector<std::string_view> split_lines(std::string_view text) {

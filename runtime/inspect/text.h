@@ -1,7 +1,6 @@
-// How the reports spell names, ops and amounts.
+// How the reports spell names and ops.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +8,8 @@
 #include "ir/graph.h"
 
 namespace braze {
+
+struct Fusion;
 
 // With each byte outside printable ASCII as \xNN, so a name cannot steer a terminal or end a line.
 std::string printable(std::string_view text);
@@ -22,10 +23,9 @@ bool is_implicit(const Node& node);
 // "y = softmax", or "div" for a value with no name.
 std::string describe_op(const Node& node);
 
-// "1 kernel", "2 kernels"
-std::string counted(int64_t count, std::string_view noun);
+// The distinct ops of a Fusion, in order: "slice, div, softmax".
+std::string fused_ops(const GraphData& graph, const Fusion& fusion);
 
-std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
 std::vector<std::string_view> split_lines(std::string_view text);
 
 }  // namespace braze

@@ -1,9 +1,10 @@
+// Reads .npy files.
 #include <algorithm>
 #include <charconv>
 
-#include "braze/io.h"
 #include "runtime/io/npy_format.h"
 #include "runtime/io/source.h"
+#include "runtime/io/tensor_files.h"
 
 namespace braze {
 namespace {

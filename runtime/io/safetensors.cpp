@@ -1,9 +1,10 @@
+// Reads .safetensors files.
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "braze/io.h"
 #include "runtime/io/source.h"
+#include "runtime/io/tensor_files.h"
 
 namespace braze {
 namespace {

@@ -1,7 +1,7 @@
 // Runs the programs as a user does, in a scratch folder, with the simulated GPU for a driver.
 #include <sys/wait.h>
 
-#include "braze/io.h"
+#include "runtime/io/tensor_files.h"
 #include "tests/io/files.h"
 
 namespace braze::test {
@@ -204,7 +204,7 @@ TEST_F(Cli, RunPicksTensorsFromSafeTensors) {
   EXPECT_EQ(run("--input " + dtypes + " sum.braze"), doubled);
 
   std::vector<float> ones(6, 1);
-  save_npy(scratch / "ones.npy", Tensor::borrow(ones.data(), f32, {2, 3}));
+  save_npy_files(scratch / "", {{"ones", Tensor::borrow(ones.data(), f32, {2, 3})}});
   EXPECT_EQ(run("sum.braze --input f32=ones.npy --input " + dtypes),
             (std::vector<float>{1, 2, 3, 4, 101, 128}));
 }

@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include "braze/braze.h"
-#include "braze/io.h"
-#include "braze/replay.h"
-#include "braze/trial.h"
+#include "runtime/inspect/replay.h"
+#include "runtime/io/tensor_files.h"
+#include "runtime/trial/trial.h"
 
 namespace braze {
 namespace {

@@ -1,6 +1,6 @@
 // Any bytes give a sound tensor or an Error.
 #include "braze/error.h"
-#include "braze/io.h"
+#include "runtime/io/tensor_files.h"
 #include "tests/fuzz/touch.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "braze/error.h"
-#include "braze/io.h"
+#include "runtime/io/tensor_files.h"
 
 namespace braze::test {
 namespace {
@@ -213,7 +213,7 @@ TEST(SaveNpy, WritesTheBytesThatNumPyWrites) {
   std::vector<std::string> names = {"rank0", "rank1", "rank8", "empty"};
   for (const DType dtype : numpy_dtypes) names.emplace_back(name_of(dtype));
   for (const std::string& name : names) {
-    save_npy(scratch / "x.npy", load_npy(npy_fixture(name)));
+    save_npy_files(scratch / "", {{"x", load_npy(npy_fixture(name))}});
     EXPECT_EQ(read_file(scratch / "x.npy"), read_file(npy_fixture(name))) << name;
   }
   EXPECT_EQ(scratch.list(), Names{"x.npy"});
@@ -224,7 +224,7 @@ TEST(SaveNpy, WidensBf16AndFollowsStrides) {
   Tensor tensor = SafeTensors::open(safetensors_fixture("dtypes")).read("bf16");
   tensor.shape = {3, 2};
   tensor.strides = {1, 3};
-  save_npy(scratch / "x.npy", tensor);
+  save_npy_files(scratch / "", {{"x", tensor}});
   EXPECT_EQ(describe(load_npy(scratch / "x.npy")), "f32[3, 2]");
   expect_elements<float>(load_npy(scratch / "x.npy"), {0, 3, 1, 100, 2, 127});
 }
@@ -238,8 +238,9 @@ TEST(SaveNpy, AFailedWriteKeepsTheOldFile) {
   const rlimit small{1000, before.rlim_max};
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
-  const std::string error =
-      error_of([&] { save_npy(scratch / "x.npy", Tensor::borrow(values.data(), f32, {100'000})); });
+  const std::string error = error_of([&] {
+    save_npy_files(scratch / "", {{"x", Tensor::borrow(values.data(), f32, {100'000})}});
+  });
   setrlimit(RLIMIT_FSIZE, &before);
   std::signal(SIGXFSZ, handler);
 

@@ -1,8 +1,9 @@
 // Stand-in inputs, minimum traffic, tolerances and summaries.
-#include "braze/trial.h"
+#include "runtime/trial/trial.h"
 
 #include <cmath>
 
+#include "runtime/inspect/traffic.h"
 #include "tests/io/files.h"
 
 namespace braze::test {

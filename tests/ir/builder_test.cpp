@@ -214,11 +214,16 @@ TEST(Binder, BindsAndChecksACall) {
 TEST(Binder, ConvertsScalars) {
   const Graph g = Graph::parse("scalar t: f16\nscalar n: i8\noutput t");
   const Binder binder(g.data());
-  EXPECT_EQ(binder.bind_scalars({{"t", 1}, {"n", -2.0}}), std::vector<uint64_t>({0x3C00, 0xFE}));
-  EXPECT_ERROR(binder.bind_scalars({{"t", 1}}), "scalar n has no value");
-  EXPECT_ERROR(binder.bind_scalars({{"t", 1}, {"n", 128}}), "scalar n: 128 does not fit i8");
-  EXPECT_ERROR(binder.bind_scalars({{"t", 1}, {"n", 0.5}}), "expected i8, but got 0.5");
-  EXPECT_ERROR(binder.bind_scalars({{"t", 1}, {"n", 1}, {"u", 1}}), "no scalar u");
+  const auto bind = [&](const ScalarValues& scalars) {
+    std::vector<uint64_t> bits(2);
+    binder.bind_scalars(scalars, bits);
+    return bits;
+  };
+  EXPECT_EQ(bind({{"t", 1}, {"n", -2.0}}), std::vector<uint64_t>({0x3C00, 0xFE}));
+  EXPECT_ERROR(bind({{"t", 1}}), "scalar n has no value");
+  EXPECT_ERROR(bind({{"t", 1}, {"n", 128}}), "scalar n: 128 does not fit i8");
+  EXPECT_ERROR(bind({{"t", 1}, {"n", 0.5}}), "expected i8, but got 0.5");
+  EXPECT_ERROR(bind({{"t", 1}, {"n", 1}, {"u", 1}}), "no scalar u");
 }
 
 }  // namespace

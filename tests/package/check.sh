@@ -33,6 +33,10 @@ installed() {
   library=$(find "$prefix" -name libbraze.so)
   check_library "$library" 'cuda|nvrtc'
   "$prefix/bin/braze" --version
+  diff <(ls "$prefix/include/braze") <({
+    sed -n 's|#include "braze/\(.*\)"|\1|p' "$prefix/include/braze/braze.h"
+    printf '%s\n' braze.h braze_c.h export.h
+  } | sort) || fail "every installed header must be part of braze.h or braze_c.h"
 
   [[ $(c++ -std=c++17 -Wfatal-errors -I"$prefix/include" -fsyntax-only \
     "$source_dir/examples/fused_softmax.cpp" 2>&1) == *"needs -std=c++20"* ]] ||

@@ -4,10 +4,10 @@
 
 #include "braze/cuda.h"
 #include "braze/memory.h"
-#include "braze/trial.h"
 #include "ir/cursor.h"
 #include "runtime/backend.h"
 #include "runtime/overlap.h"
+#include "runtime/trial/trial.h"
 #include "tests/sim/control.h"
 
 namespace braze {

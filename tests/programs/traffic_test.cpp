@@ -3,9 +3,9 @@
 
 #include <map>
 
-#include "braze/trial.h"
 #include "codegen/emit_cuda.h"
 #include "runtime/inspect/gpu_usage.h"
+#include "runtime/inspect/traffic.h"
 #include "tests/programs/cases.h"
 #include "tests/programs/harness.h"
 #include "tests/programs/large.h"

@@ -1,4 +1,4 @@
-// Trying a graph out: stand-in inputs, the bytes that it must move, and judging its results.
+// Trying a graph out: stand-in inputs, and judging its results.
 #pragma once
 
 #include <cstdint>
@@ -18,17 +18,12 @@ namespace braze {
 BRAZE_API SizeValues infer_sizes(const Graph& graph, const std::vector<std::optional<Dims>>& shapes,
                                  SizeValues sizes = {});
 
-// In the functions below, `sizes` has a value for each of Graph::size_names.
-
 // A row-major CPU tensor for input number `index`, which depends on its name and the seed alone.
 // Floats are about normal. Integers that reach an op as indices are in its range, and distinct
-// along the axis of a scatter where there is room. Other integers are within 100 of zero.
+// along the axis of a scatter where there is room. Other integers are within 100 of zero. `sizes`
+// has a value for each of Graph::size_names.
 BRAZE_API Tensor random_input(const Graph& graph, int index, const SizeValues& sizes,
                               uint64_t seed = 0);
-
-// The bytes of the inputs that the outputs depend on, plus those of the outputs. A window counts at
-// its own size, whether it is read or updated in place.
-BRAZE_API int64_t minimum_traffic(const Graph& graph, const SizeValues& sizes);
 
 // How far output number `index` may be from `expected`, the reference's. If every op on the way is
 // exact, so is the tolerance. Else it follows the narrowest float there and the values' magnitude.

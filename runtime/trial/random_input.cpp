@@ -1,14 +1,13 @@
+// Seeded data for an input, which is in range wherever the graph uses it as an index.
 #include <algorithm>
-#include <cstring>
 #include <limits>
 #include <numeric>
 
 #include "braze/memory.h"
-#include "braze/trial.h"
 #include "ir/check.h"
-#include "ir/graph.h"
-#include "ir/number.h"
-#include "ir/size_sources.h"
+#include "ir/cursor.h"
+#include "ir/size.h"
+#include "runtime/trial/trial.h"
 
 namespace braze {
 namespace {
@@ -67,12 +66,8 @@ double about_normal(uint64_t bits) {
 
 template <typename Bits>
 void fill(const Tensor& tensor, const Bits& bits_at) {
-  const int64_t count = tensor.element_count();
-  const int width = size_of(tensor.dtype);
-  for (int64_t i = 0; i < count; ++i) {
-    const uint64_t bits = bits_at(i);
-    std::memcpy(static_cast<char*>(tensor.data) + i * width, &bits, width);
-  }
+  Cursor cursor(tensor);
+  for (int64_t i = 0, count = tensor.element_count(); i < count; ++i) cursor.write(bits_at(i));
 }
 
 void fill_indices(const Tensor& tensor, const IndexUse& use, uint64_t key) {
@@ -94,38 +89,11 @@ void fill_indices(const Tensor& tensor, const IndexUse& use, uint64_t key) {
 
 }  // namespace
 
-SizeValues infer_sizes(const Graph& graph, const std::vector<std::optional<Dims>>& shapes,
-                       SizeValues sizes) {
-  const GraphData& data = graph.data();
-  if (shapes.size() != data.inputs.size()) {
-    fail("infer_sizes: {} shapes for {} inputs", shapes.size(), data.inputs.size());
-  }
-  GraphData known;  // The inputs that have shapes, and the sizes that have values.
-  std::vector<Dims> known_shapes;
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    const Node& input = data.nodes[data.inputs[i]];
-    if (!shapes[i] || shapes[i]->size() != input.shape.size()) continue;
-    known.inputs.push_back(known.nodes.size());
-    known.nodes.push_back(input);
-    known_shapes.push_back(*shapes[i]);
-  }
-  for (const auto& [name, value] : sizes) known.declared_sizes.push_back(name);
-
-  for (const SizeSource& source : find_size_sources(known).sources) {
-    const int64_t scaled =
-        checked_add(known_shapes[source.input][source.axis], evaluate(-source.rest, sizes));
-    sizes.emplace(source.symbol, std::max<int64_t>(scaled / source.scale, 0));
-  }
-  return sizes;
-}
-
 Tensor random_input(const Graph& graph, int index, const SizeValues& sizes, uint64_t seed) {
   const GraphData& data = graph.data();
   if (index < 0 || index >= data.inputs.size()) fail("random_input: there is no input {}", index);
   const Node& input = data.nodes[data.inputs[index]];
-  Dims shape;
-  for (const Expr& extent : input.shape) shape.push_back(evaluate(extent, sizes));
-  Tensor tensor = empty(input.dtype, shape);
+  Tensor tensor = empty(input.dtype, evaluate_shape(input.shape, sizes));
 
   uint64_t key = mix(seed, 1);
   for (unsigned char c : input.name) key = mix(key, c);

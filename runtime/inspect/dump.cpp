@@ -5,6 +5,7 @@
 #include "braze/compile.h"
 #include "codegen/emit_cuda.h"
 #include "ir/check.h"
+#include "ir/words.h"
 #include "runtime/cpu/jit.h"
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/executable.h"
@@ -42,11 +43,8 @@ constexpr std::array code_kinds = {
              }}};
 
 std::string print_fusions(const Segmentation& segmentation) {
-  std::string text;
-  for (const Fusion& fusion : segmentation.fusions) {
-    text += (text.empty() ? "" : "\n") + to_string(fusion, segmentation);
-  }
-  return text;
+  return join(segmentation.fusions, "\n",
+              [&](const Fusion& fusion) { return to_string(fusion, segmentation); });
 }
 
 Target target_for(const CodeKind* kind, TargetSpec spec) {

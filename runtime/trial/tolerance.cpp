@@ -1,22 +1,12 @@
+// How far a compiled graph's output may be from the reference's.
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 
-#include "braze/memory.h"
-#include "braze/trial.h"
 #include "ir/check.h"
 #include "ir/graph.h"
-#include "ir/number.h"
+#include "runtime/trial/trial.h"
 
 namespace braze {
 namespace {
-
-std::string format_element(uint64_t bits, DType dtype) {
-  if (dtype == boolean) return bits ? "true" : "false";
-  if (is_float(dtype)) return fmt::format("{:.6g}", bits_to_double(bits, dtype));
-  return is_signed_integer(dtype) ? std::to_string(bits_to_integer(bits, dtype))
-                                  : std::to_string(bits);
-}
 
 // Whether backends may round the op differently.
 bool is_inexact(const Node& node) {
@@ -51,36 +41,6 @@ double allowed_error(DType dtype) {
 }
 
 }  // namespace
-
-Summary summarize(const Tensor& tensor) {
-  constexpr int shown = 6;
-  if (tensor.device != Device{}) fail("summarize: the tensor is on {}", to_string(tensor.device));
-  const Tensor dense = to_row_major(tensor);
-  const int width = size_of(dense.dtype);
-  Summary summary;
-  int64_t finite = 0;
-  long double sum = 0;  // The squares of f64 values need the wider exponent.
-  long double squares = 0;
-  for (int64_t i = 0, count = dense.element_count(); i < count; ++i) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, static_cast<const char*>(dense.data) + i * width, width);
-    if (i < shown) summary.first.push_back(format_element(bits, dense.dtype));
-    const double value = bits_to_double(bits, dense.dtype);
-    summary.nans += std::isnan(value);
-    summary.infinities += std::isinf(value);
-    if (!std::isfinite(value)) continue;
-    summary.min = finite ? std::min(summary.min, value) : value;
-    summary.max = finite ? std::max(summary.max, value) : value;
-    sum += value;
-    squares += static_cast<long double>(value) * value;
-    ++finite;
-  }
-  if (finite > 0) {
-    summary.mean = sum / finite;
-    summary.root_mean_square = std::sqrt(squares / finite);
-  }
-  return summary;
-}
 
 Tolerance check_tolerance(const Graph& graph, int index, const Tensor& expected) {
   const GraphData& data = graph.data();

@@ -1,4 +1,4 @@
-// Reading and writing tensors as .npy and .safetensors files, and writing text.
+// Reading and writing tensors as .npy and .safetensors files.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +6,6 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "braze/export.h"
@@ -36,15 +35,9 @@ class BRAZE_API SafeTensors {
   std::shared_ptr<const State> state_;
 };
 
-// Writes the whole file or leaves `path` as it was. The tensor may have any strides and device.
-// NumPy has no bf16, so that is widened to f32.
-BRAZE_API void save_npy(const std::string& path, const Tensor& tensor);
-
-// Creates `directory` and writes NAME.npy there for every tensor, or for none.
+// Creates `directory` and writes NAME.npy there for every tensor, or for none. A tensor may have
+// any strides and device. NumPy has no bf16, so that is widened to f32.
 BRAZE_API void save_npy_files(const std::string& directory,
                               const std::map<std::string, Tensor>& tensors);
-
-// Writes the whole text or leaves `path` as it was.
-BRAZE_API void save_text(const std::string& path, std::string_view text);
 
 }  // namespace braze
