@@ -1,4 +1,4 @@
-// Files for tests: the fixtures, scratch folders, and tensors as plain numbers.
+// Files for tests: the fixtures, scratch folders, tensors as plain numbers, and expected errors.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -6,11 +6,13 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <iterator>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "braze/error.h"
 #include "braze/tensor.h"
 
 namespace braze::test {
@@ -73,6 +75,17 @@ std::vector<T> elements(const Tensor& tensor) {
     values.push_back(static_cast<const T*>(tensor.data)[offset]);
   }
   return values;
+}
+
+// The message of the error that `body` throws.
+template <typename Expected = Error>
+std::string error_of(const std::function<void()>& body) {
+  try {
+    body();
+  } catch (const Expected& error) {
+    return error.what();
+  }
+  return "no error";
 }
 
 inline testing::AssertionResult contains(const std::string& text, const std::string& part) {

@@ -4,10 +4,8 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <functional>
 #include <numeric>
 
-#include "braze/error.h"
 #include "runtime/io/tensor_files.h"
 
 namespace braze::test {
@@ -18,15 +16,6 @@ using Names = std::set<std::string>;
 
 const std::vector<DType> numpy_dtypes = {boolean, i8,  i16, i32, i64, u8,
                                          u16,     u32, u64, f16, f32, f64};
-
-std::string error_of(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
 
 std::span<const std::byte> bytes_of(const std::string& text) {
   return std::as_bytes(std::span(text));

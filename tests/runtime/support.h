@@ -1,4 +1,4 @@
-// Small tensors, expected errors and a fixture with caches of its own.
+// Small tensors, and a fixture with caches of its own.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -65,17 +65,6 @@ inline Tensor view(Tensor base, int64_t offset, const Dims& shape, const Dims& s
 }
 
 inline Floats values_of(const Tensor& tensor) { return elements<float>(copy_to(tensor, {})); }
-
-// The message of the error that `body` throws.
-template <typename Expected = Error>
-std::string error_of(const std::function<void()>& body) {
-  try {
-    body();
-  } catch (const Expected& error) {
-    return error.what();
-  }
-  return "no error";
-}
 
 // Starts with empty caches, and collects the log.
 class RuntimeTest : public testing::Test {
