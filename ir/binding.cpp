@@ -80,6 +80,7 @@ struct Binder::Tables {
   std::vector<Declared> inputs, scalars, outputs;
   std::vector<Declared> shapes;  // Each symbolic shape once, under the first op that has it.
   std::vector<SizeCheck> checks;
+  std::set<std::pair<int, DType>> narrowings;  // A scalar, and a further dtype that it must fit.
 
   void check_count(size_t count) const {
     if (count == inputs.size()) return;
@@ -204,6 +205,9 @@ Binder::Binder(const GraphData& graph) {
   for (const Node& node : graph.nodes) {
     if (node.op == Op::input) tables.inputs.push_back(declare(node.name, node, slots));
     if (node.op == Op::scalar) tables.scalars.push_back(declare(node.name, node, slots));
+    if (node.op == Op::cast && node.flag) {
+      tables.narrowings.emplace(graph.nodes[node.operands[0]].index, node.dtype);
+    }
     if (std::ranges::all_of(node.shape, &Expr::is_constant) || !seen.insert(node.shape).second) {
       continue;
     }
@@ -248,6 +252,14 @@ void Binder::bind_scalars(const ScalarValues& scalars, std::span<uint64_t> bits)
       bits[i] = scalar_bits(found->second, scalar.dtype);
     } catch (const Error& error) {
       fail("scalar {}: {}", spell_name(scalar.name), error.what());
+    }
+  }
+  for (const auto& [i, dtype] : tables_->narrowings) {
+    try {
+      literal_bits(literal_of(bits[i], declared[i].dtype), dtype);
+    } catch (const Error& error) {
+      fail("scalar {}: {}, and it becomes an element of that dtype", spell_name(declared[i].name),
+           error.what());
     }
   }
   if (scalars.size() == declared.size()) return;

@@ -22,7 +22,9 @@ NodeId add_elementwise(Builder& builder, Node node, const TypeRule& rule,
   for (size_t i = 0; i < operands.size(); ++i) {
     const bool weak = types[i].strength != Strength::tensor && types[i].dtype != dtype;
     const DType held = i < first_promoted ? boolean : holds_in_f32 && weak ? f32 : dtype;
-    node.operands.push_back(builder.broadcast(builder.node_of(operands[i], held), node.shape));
+    const NodeId operand =
+        rule.picks ? builder.element_of(operands[i], held) : builder.node_of(operands[i], held);
+    node.operands.push_back(builder.broadcast(operand, node.shape));
   }
   return builder.add(std::move(node));
 }

@@ -38,7 +38,7 @@ NodeId build_gather_or_scatter(Builder& builder, const OpCall& call) {
   if (node.op == Op::scatter) {
     constexpr Op combines[] = {Op::copy, Op::add, Op::mul, Op::maximum, Op::minimum};
     node.combine = combines[call.mode("reduce", {"none", "add", "mul", "max", "min"})];
-    const NodeId updates = builder.node_of(call["updates"], node.dtype);
+    const NodeId updates = builder.element_of(call["updates"], node.dtype);
     node.operands.push_back(builder.broadcast(updates, node.shape));
     node.shape = whole;
   }
@@ -84,7 +84,7 @@ NodeId build_pad(Builder& builder, const OpCall& call) {
   const NodeId x = builder.node_of(call["x"]);
   Node node{.op = Op::pad, .dtype = builder.dtype(x), .shape = builder.shape(x)};
   const int axis = call.axis("axis", node.shape.size());
-  node.operands = {x, builder.conform(builder.node_of(call["value"], node.dtype), {}, "value")};
+  node.operands = {x, builder.conform(builder.element_of(call["value"], node.dtype), {}, "value")};
   node.axes = {axis};
   for (const char* side : {"before", "after"}) {
     node.sizes.push_back(call.size(side));

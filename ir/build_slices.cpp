@@ -93,7 +93,8 @@ NodeId build_slice(Builder& builder, const OpCall& call) {
             .sizes = {window.start},
             .step = window.step};
   if (node.op == Op::slice_update) {
-    node.operands.push_back(builder.broadcast(builder.node_of(call["update"], node.dtype), shape));
+    node.operands.push_back(
+        builder.broadcast(builder.element_of(call["update"], node.dtype), shape));
     node.shape = builder.shape(x);
   }
   return builder.add(std::move(node));
@@ -128,9 +129,13 @@ NodeId build_dynamic_slice_update(Builder& builder, const OpCall& call) {
   }
   window.insert(window.begin(), whole.size() - window.size(), 1);
   for (int axis = 0; axis < whole.size(); ++axis) {
-    if (window[axis] == 1 && std::ranges::count(node.axes, axis) == 0) window[axis] = whole[axis];
+    Expr& extent = window[axis];
+    const bool stretches = extent == 1 || (is_at_most_one(extent) && !is_at_most_one(whole[axis]));
+    // The product leaves an empty update empty.
+    if (stretches && std::ranges::count(node.axes, axis) == 0) extent = extent * whole[axis];
   }
-  node.operands.push_back(builder.broadcast(builder.node_of(call["update"], node.dtype), window));
+  node.operands.push_back(
+      builder.broadcast(builder.element_of(call["update"], node.dtype), window));
   return add_with_starts(builder, call, window, node);
 }
 

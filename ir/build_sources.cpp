@@ -66,7 +66,7 @@ NodeId build_iota(Builder& builder, const OpCall& call) {
 NodeId build_full(Builder& builder, const OpCall& call) {
   const Shape shape = call.sizes("shape");
   builder.expect_extents(shape);
-  return builder.broadcast(builder.node_of(call["value"], call.dtype("dtype")), shape);
+  return builder.broadcast(builder.element_of(call["value"], call.dtype("dtype")), shape);
 }
 
 }  // namespace braze

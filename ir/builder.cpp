@@ -14,8 +14,6 @@ namespace {
 // A concat may have thousands of operands, and an error shows only the first few.
 constexpr size_t max_mentioned = 6;
 
-bool is_at_most_one(const Expr& extent) { return provably_less(extent, 2); }
-
 void check_limits(const Node& node) {
   if (node.shape.size() > max_rank) {
     fail("rank {} is above the limit of {}", node.shape.size(), max_rank);
@@ -96,6 +94,23 @@ NodeId Builder::node_of(const Argument& operand, DType dtype) {
   return cast(graph_.statement_of(std::get<Value>(operand.content)).node, dtype);
 }
 
+NodeId Builder::element_of(const Argument& operand, DType dtype) {
+  const OperandType type = type_of(operand);
+  if (type.strength != Strength::host || type.dtype == dtype || !is_integer(type.dtype) ||
+      !is_integer(dtype)) {
+    return node_of(operand, dtype);
+  }
+  const NodeId source = node_of(operand);
+  if (const auto* size = std::get_if<Size>(&operand.content)) {
+    const std::string what = fmt::format("a size must fit {}", name_of(dtype));
+    const int value_bits = 8 * size_of(dtype) - (is_signed_integer(dtype) ? 1 : 0);
+    expect_at_most(is_signed_integer(dtype) ? -(int64_t{1} << value_bits) : 0, size->expr(), what);
+    if (dtype != u64) expect_at_most(size->expr(), (int64_t{1} << value_bits) - 1, what);
+  }
+  const bool is_scalar = graph_.data.nodes[source].op == Op::scalar;
+  return add({.op = Op::cast, .dtype = dtype, .operands = {source}, .flag = is_scalar});
+}
+
 NodeId Builder::cast(NodeId x, DType dtype) {
   if (this->dtype(x) == dtype) return x;
   return add({.op = Op::cast, .dtype = dtype, .shape = shape(x), .operands = {x}});
@@ -173,6 +188,8 @@ void Builder::expect_positive_divisors(const Expr& size) {
     expect_at_most(1, atom.b, "a divisor of sizes must be at least 1");
   });
 }
+
+bool is_at_most_one(const Expr& extent) { return provably_less(extent, 2); }
 
 Shape common_shape(std::span<const Shape> shapes) {
   // Of extents that must be equal, the plainest tells the compiler most.

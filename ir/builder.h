@@ -36,6 +36,9 @@ class Builder {
   Shape shape_of(const Argument& operand) const;
   NodeId node_of(const Argument& operand, DType dtype);
   NodeId node_of(const Argument& operand) { return node_of(operand, type_of(operand).dtype); }
+  // For an operand that becomes an element of the result. As in PyTorch, an integer that the host
+  // passes must then fit, where in arithmetic it wraps.
+  NodeId element_of(const Argument& operand, DType dtype);
 
   // Each gives `x` itself if there is nothing to do.
   NodeId cast(NodeId x, DType dtype);
@@ -59,6 +62,9 @@ class Builder {
   std::vector<SizeCheck> checks_;
   std::vector<std::pair<std::string_view, NodeId>> mentioned_;
 };
+
+// Such an extent broadcasts: it is 1, or it is that of x[0:1], which is 0 only if x is empty.
+bool is_at_most_one(const Expr& extent);
 
 // The shape to which all of `shapes` should broadcast. `Builder::broadcast` checks that each does.
 Shape common_shape(std::span<const Shape> shapes);

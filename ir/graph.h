@@ -36,10 +36,10 @@ using Shape = std::vector<Expr>;
 //   gather, take          (x, index) on axes[0].
 //   scatter               (x, index, updates) on axes[0]. updates has index's shape and x's dtype.
 //                         `combine` is copy (none), add, mul, maximum or minimum.
-//   pointwise ops         Operands have the result's shape and one common dtype, except where's
-//                         bool condition, and that arithmetic on f16 or bf16 may have f32 operands
-//                         (literals, scalars and sizes). The logical ops are bitwise ops on bools.
-//                         `div` is on floats; trunc_div and floor_div are its other roundings.
+//   cast                  `flag` says that its operand is a scalar, which a call must make fit.
+//   other pointwise ops   Operands have the result's shape and one dtype, except where's condition
+//                         and weak f32 operands in arithmetic on halves. Logical ops are bitwise
+//                         ops on bools. `div` is on floats, and trunc_div and floor_div round it.
 //   reductions            Over `axes` (sorted, maybe empty); `flag` is keepdims. The operand has
 //                         the result's dtype, except for argmax and argmin. var's correction is
 //                         `number`.

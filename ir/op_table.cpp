@@ -19,6 +19,7 @@ constexpr TypeRule summing    {TypeRule::everything, TypeRule::in_i64_or_float};
 constexpr TypeRule logical    {TypeRule::everything, TypeRule::in_bool};
 constexpr TypeRule comparing  {TypeRule::everything, TypeRule::as_promoted, true};
 constexpr TypeRule classifying{TypeRule::everything, TypeRule::in_float, true};
+constexpr TypeRule picking    {.picks = true};
 // clang-format on
 
 std::vector<OpRule> make_rules() {
@@ -69,8 +70,9 @@ std::vector<OpRule> make_rules() {
   row("pad", {x, axis, {"before", size}, {"after", size}, {"value", operand, 0}}, build_pad);
 
   row("cast", {x, type}, build_cast);
-  row("where", {{"condition"}, a, b}, build_where, Op::where);
-  row("clamp", {x, {"min", operand, none}, {"max", operand, none}}, build_clamp, Op::clamp);
+  row("where", {{"condition"}, a, b}, build_where, Op::where, picking);
+  row("clamp", {x, {"min", operand, none}, {"max", operand, none}}, build_clamp, Op::clamp,
+      picking);
   row("div", {a, b, {"rounding", mode, none}}, build_div, Op::div);
   row("gelu", {x, {"approximate", mode, none}}, build_gelu, Op::gelu, floating);
   rows({Op::add, Op::mul, Op::maximum, Op::minimum}, {a, b}, build_elementwise, any_dtype);

@@ -1,6 +1,8 @@
 // The ops' free functions, each a call of the generic entry point.
 #include "braze/ops.h"
 
+#include <numeric>
+
 #include "ir/check.h"
 #include "ir/cursor.h"
 #include "ir/limits.h"
@@ -29,6 +31,14 @@ Argument to_argument(const std::optional<T>& value) {
 }
 
 Argument to_argument(const Axes& axes) { return to_argument(axes.list); }
+
+// For an op to which a missing list does not mean every axis.
+Axes listed(const Axes& axes, const Value& x) {
+  if (axes.list) return axes;
+  std::vector<int64_t> every(x.rank());
+  std::iota(every.begin(), every.end(), 0);
+  return every;
+}
 
 template <typename Mode>
 Argument to_word(Mode mode, std::initializer_list<const char*> words) {
@@ -74,10 +84,10 @@ Value full(Graph& graph, const Sizes& shape, const Operand& value, DType dtype) 
 }
 
 Value transpose(const Value& x, int64_t a, int64_t b) { return call("transpose", x, a, b); }
-Value permute(const Value& x, const Axes& axes) { return call("permute", x, axes); }
+Value permute(const Value& x, const Axes& axes) { return call("permute", x, listed(axes, x)); }
 Value reshape(const Value& x, const Sizes& shape) { return call("reshape", x, shape); }
 Value broadcast_to(const Value& x, const Sizes& shape) { return call("broadcast_to", x, shape); }
-Value flip(const Value& x, const Axes& axes) { return call("flip", x, axes); }
+Value flip(const Value& x, const Axes& axes) { return call("flip", x, listed(axes, x)); }
 Value squeeze(const Value& x, int64_t axis) { return call("squeeze", x, axis); }
 Value unsqueeze(const Value& x, int64_t axis) { return call("unsqueeze", x, axis); }
 Value slice(const Value& x, int64_t axis, const std::optional<Size>& start,
@@ -85,7 +95,7 @@ Value slice(const Value& x, int64_t axis, const std::optional<Size>& start,
   return call("slice", x, axis, start, stop, step);
 }
 Value dynamic_slice(const Value& x, const Value& starts, const Axes& axes, const Sizes& sizes) {
-  return call("dynamic_slice", x, starts, axes, sizes);
+  return call("dynamic_slice", x, starts, listed(axes, x), sizes);
 }
 Value slice_update(const Value& x, const Operand& update, int64_t axis,
                    const std::optional<Size>& start, const std::optional<Size>& stop,
@@ -94,7 +104,7 @@ Value slice_update(const Value& x, const Operand& update, int64_t axis,
 }
 Value dynamic_slice_update(const Value& x, const Operand& update, const Value& starts,
                            const Axes& axes) {
-  return call("dynamic_slice_update", x, update, starts, axes);
+  return call("dynamic_slice_update", x, update, starts, listed(axes, x));
 }
 Value gather(const Value& x, const Value& index, int64_t axis) {
   return call("gather", x, index, axis);
@@ -210,10 +220,10 @@ Value softmax(const Value& x, int64_t axis, bool precise) {
 Value log_softmax(const Value& x, int64_t axis) { return call("log_softmax", x, axis); }
 Value layer_norm(const Value& x, const std::optional<Value>& weight,
                  const std::optional<Value>& bias, const Axes& axes, double eps) {
-  return call("layer_norm", x, weight, bias, axes, eps);
+  return call("layer_norm", x, weight, bias, listed(axes, x), eps);
 }
 Value rms_norm(const Value& x, const std::optional<Value>& weight, const Axes& axes, double eps) {
-  return call("rms_norm", x, weight, axes, eps);
+  return call("rms_norm", x, weight, listed(axes, x), eps);
 }
 Value cross_entropy(const Value& logits, const Value& target, int64_t axis, int64_t ignore_index) {
   return call("cross_entropy", logits, target, axis, ignore_index);

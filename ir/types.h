@@ -30,6 +30,7 @@ struct TypeRule {
   Category accepts = everything;  // Of the promoted dtype.
   Compute compute = as_promoted;
   bool gives_bool = false;
+  bool picks = false;  // The result is one of the operands, so each must fit its dtype.
 };
 
 DType promote(DType a, DType b);

@@ -109,6 +109,7 @@ class NodeVerifier {
         expect_dtype(i);
       }
     }
+    expect(!node_.flag || operand(0).op == Op::scalar, "only the cast of a scalar has a flag");
     expect(is_float(node_.dtype) || (op != Op::div && op < Op::floor), "it is only for floats");
   }
 

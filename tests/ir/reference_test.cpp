@@ -1,4 +1,5 @@
 // The reference evaluator, against values worked out by other means.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <optional>
@@ -236,6 +237,43 @@ TEST(Reference, RowComposites) {
   expect(norm + "layer_norm(x, bias=w, axes=[0], eps=0)", "[[1, 3], [11, 9]], f32");
   expect(norm + "rms_norm(x, w, axes=[1], eps=11)",
          "[[0.333333333, 11.66666667], [1.5, 2.5]], f32");
+}
+
+// The results and the refusals are PyTorch's, for a Python integer.
+TEST(Reference, AHostIntegerWrapsInArithmeticButMustFitAsAnElement) {
+  const auto run = [](const std::string& expression, int64_t value) {
+    const Graph g = Graph::parse(
+        "scalar t: i64\nsize K\nx = constant([1, 100], u8)\nat = constant([0], i64)\noutput y = " +
+        expression);
+    return elements(run_reference(g, {}, {{"t", value}}, {{"K", value}})[0]);
+  };
+  for (const std::string host : {"t", "K"}) {
+    EXPECT_EQ(run("x + " + host, 300), std::vector<double>({45, 144}));
+    EXPECT_EQ(run("lt(x, " + host + ")", 300), std::vector<double>({1, 0}));
+    EXPECT_EQ(run("full([], cast(" + host + ", i64), u8)", 300), std::vector<double>({44}));
+    for (std::string use : {"where(lt(x, 2), @, x)", "clamp(x, min=@)", "clamp(x, @, @)",
+                            "full([1], @, u8)", "pad(x, 0, 1, 0, @)", "scatter(x, at, @, 0)",
+                            "slice_update(x, @, 0)", "dynamic_slice_update(x, @, at, [0])"}) {
+      std::ranges::replace(use, '@', host[0]);
+      EXPECT_EQ(run(use, 255)[0], 255) << use;
+      EXPECT_ERROR(run(use, 256), host == "t" ? "scalar t: 256 does not fit u8" : "must fit u8");
+    }
+  }
+  EXPECT_EQ(run("full([], -K, i8)", 128), std::vector<double>({-128}));
+  EXPECT_ERROR(run("full([], -K, i8)", 129), "full: a size must fit i8");
+  EXPECT_ERROR(run("full([], K - 1, u64)", 0), "full: a size must fit u64");
+}
+
+TEST(Reference, AllAxesMeansEveryAxisInEveryOp) {
+  Graph g;
+  const Value x = reshape(constant(g, {1, 1, 7, 7}, f32), {2, 2});
+  g.output("layer", layer_norm(x, {}, {}, all_axes, 0));
+  g.output("rms", rms_norm(x, {}, all_axes, 0));
+  g.output("flipped", flip(x, all_axes));
+  const std::vector<Tensor> outputs = run_reference(g, {});
+  EXPECT_EQ(elements(outputs[0]), std::vector<double>({-1, -1, 1, 1}));
+  EXPECT_EQ(elements(outputs[1]), std::vector<double>({0.2F, 0.2F, 1.4F, 1.4F}));
+  EXPECT_EQ(elements(outputs[2]), std::vector<double>({7, 7, 1, 1}));
 }
 
 TEST(Reference, ReadsAnyStridesAndWritesNoInput) {

@@ -32,11 +32,13 @@ int add_maths(Draft& d, int x) {
                {join({"2 * abs(", f, "(@0 + ~0) - ", f, "(@0 - ~0))"}), "4 * $E * &v"});
 }
 
-// A tensor, a host scalar, a literal or a size.
-int second_operand(Draft& d, int x) {
+// A tensor or a host scalar.
+int second_operand(Draft& d, int x, bool must_fit = false) {
   const DType dtype = d.dice.chance(70) ? d[x].dtype : d.any_dtype();
   if (!d.dice.chance(10)) return d.partner(d[x].shape, dtype, true);
-  return d.add({.kind = Step::Kind::scalar, .dtype = dtype});
+  return d.add(
+      {.kind = Step::Kind::scalar,
+       .dtype = must_fit && is_integer(d[x].dtype) && is_integer(dtype) ? d[x].dtype : dtype});
 }
 
 int add_binary(Draft& d, int x) {
@@ -285,8 +287,8 @@ int add_pointwise(Draft& d, int x) {
     case 3: return d.cast(x, d.any_dtype());
     case 4:
       if (d.dice.chance(30)) {
-        return d.add("clamp(@0, @1, @2)", {x, second_operand(d, x), second_operand(d, x)},
-                     {"~0 + ~1 + ~2"});
+        return d.add("clamp(@0, @1, @2)",
+                     {x, second_operand(d, x, true), second_operand(d, x, true)}, {"~0 + ~1 + ~2"});
       }
       return d.move("where(@2, @0, @1)",
                     {x, d.partner(d[x].shape, d[x].dtype, true),

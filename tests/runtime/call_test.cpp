@@ -41,6 +41,38 @@ TEST_P(Calls, PassScalarsAndSizesWithoutRecompiling) {
   EXPECT_EQ(values_of(fused({}, two)[0]), (Floats{0, 1}));
 }
 
+TEST_P(Calls, RefuseAnIntegerThatIsTooLargeForAHalfScalar) {
+  const CompiledGraph fused = compiled("scalar t: f16\ny = cast(t, f32)\noutput y");
+  const auto run = [&](int t) { return fused({}, {.scalars = {{"t", t}}, .device = device})[0]; };
+  EXPECT_EQ(values_of(run(65504)), (Floats{65504}));
+  EXPECT_EQ(error_of([&] { run(70000); }), "scalar t: 70000 does not fit f16");
+}
+
+TEST_P(Calls, StretchASliceOfOneElementAndRefuseAnEmptyOne) {
+  const CompiledGraph fused =
+      compiled("input x: f32[N]\ninput z: f32[M]\ny = add(z, slice(x, 0, 0, 1))\noutput y");
+  const auto run = [&](const Floats& x, const Floats& z) {
+    return values_of(fused({floats(x, device), floats(z, device)})[0]);
+  };
+  EXPECT_EQ(run({10, 20}, {1, 2, 3}), (Floats{11, 12, 13}));
+  EXPECT_EQ(run({10}, {}), Floats{});
+  EXPECT_EQ(run({}, {}), Floats{});
+  EXPECT_TRUE(contains(error_of([&] { run({}, {1}); }), "add: extents on axis 0 must agree"));
+  EXPECT_TRUE(contains(error_of([&] { run({}, {1, 2}); }), "add: extents on axis 0 must agree"));
+}
+
+TEST_P(Calls, StretchAnUpdateThatIsASliceOfOneRow) {
+  const CompiledGraph fused = compiled(
+      "input x: f32[R, C]\ninput u: f32[N, 1]\ninput at: i32[1]\n"
+      "y = dynamic_slice_update(x, slice(u, 0, 0, 1), at, [1])\noutput y");
+  const auto run = [&](const Floats& u) {
+    return values_of(fused({floats({1, 2, 3, 4}, {2, 2}, device),
+                            floats(u, {std::ssize(u), 1}, device), integers({1}, device)})[0]);
+  };
+  EXPECT_EQ(run({8, 9}), (Floats{1, 8, 3, 8}));
+  EXPECT_EQ(run({}), (Floats{1, 2, 3, 4}));
+}
+
 TEST_P(Calls, ReadConstants) {
   const CompiledGraph fused = compiled(
       "input x: f32[3]\n"
