@@ -1,8 +1,9 @@
 braze_layer(braze_codegen
   accumulator.cpp builder.cpp cpu_row_walker.cpp cpu_tile.cpp cuda_expressions.cpp
-  cuda_helpers.cpp emit_cuda.cpp gpu_row_walker.cpp kernel.cpp lower_cpu_transpose.cpp
-  lower_gpu_transpose.cpp lower_math.cpp lower_pointwise.cpp lower_reduction.cpp lowering.cpp
-  point.cpp polynomials.cpp scattered_rows.cpp thread_group.cpp variant.cpp)
+  cuda_helpers.cpp cuda_names.cpp emit_cuda.cpp gpu_row_walker.cpp kernel.cpp
+  lower_cpu_transpose.cpp lower_gpu_transpose.cpp lower_math.cpp lower_pointwise.cpp
+  lower_reduction.cpp lowering.cpp point.cpp polynomials.cpp scattered_rows.cpp stash.cpp
+  thread_group.cpp variant.cpp)
 target_link_libraries(braze_codegen PUBLIC braze_scheduler)
 
 if(BRAZE_CPU)

@@ -8,7 +8,6 @@
 namespace braze {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 // Each move of the centre rounds the sum again, so it moves only when an element is this far above.
 constexpr double centre_slack = 2;
 

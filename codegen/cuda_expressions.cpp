@@ -6,6 +6,7 @@
 
 #include "ir/check.h"
 #include "ir/number.h"
+#include "ir/words.h"
 
 namespace braze {
 namespace {
@@ -34,9 +35,7 @@ std::string_view infix(Op op, DType dtype) {
 }
 
 CudaExpression call(std::string_view function, Operands operands) {
-  std::string text = std::string(function) + "(";
-  for (size_t i = 0; i < operands.size(); ++i) text += (i == 0 ? "" : ", ") + operands[i].text;
-  return {text + ")"};
+  return {fmt::format("{}({})", function, join(operands, ", ", &CudaExpression::text))};
 }
 
 CudaExpression converted(const CudaExpression& value, DType to) {

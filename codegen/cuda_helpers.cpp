@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/spelling.h"
+
 namespace braze {
 namespace {
 
@@ -172,28 +174,11 @@ template <typename T> __device__ __forceinline__ const T* in_block(const T* p, i
 )"},
 };
 
-// Keywords, and the names that generated code uses or that a compiler may define as macros.
-constexpr std::string_view reserved =
-    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t "
-    "char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr "
-    "constinit continue decltype default delete do double dynamic_cast else enum explicit export "
-    "extern false float for friend goto if inline int long mutable namespace new noexcept not "
-    "not_eq "
-    "nullptr operator or or_eq private protected public register reinterpret_cast requires "
-    "restrict "
-    "return short signed sizeof static static_assert static_cast struct switch template this "
-    "thread_local throw true try typedef typeid typename typeof union unsigned using virtual void "
-    "volatile wchar_t while xor xor_eq threadIdx blockIdx atomicAdd l old min max linux unix errno "
-    "stdin stdout stderr assert fabs fabsf fmax fmaxf fmin fminf fma fmaf fmod fmodf pow powf "
-    "floor "
-    "floorf ceil ceilf rint rintf trunc truncf sqrt sqrtf rsqrt rsqrtf exp expf expm1 expm1f log "
-    "logf "
-    "log1p log1pf sin sinf cos cosf tanh tanhf erf erff copysign copysignf math_errhandling ";
-
-bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
-bool is_word(char c) { return is_letter(c) || (c >= '0' && c <= '9') || c == '_'; }
-
 }  // namespace
+
+bool is_cuda_helper(std::string_view name) {
+  return std::ranges::count(helpers, name, &Helper::name) > 0;
+}
 
 void collect_identifiers(std::string_view code, std::set<std::string, std::less<>>& identifiers) {
   for (size_t i = 0; i < code.size();) {
@@ -202,7 +187,7 @@ void collect_identifiers(std::string_view code, std::set<std::string, std::less<
       i = std::min(code.find(code[i] == '"' ? '"' : '\n', i + 1), code.size()) + 1;
       continue;
     }
-    while (i < code.size() && is_word(code[i])) ++i;
+    while (i < code.size() && continues_name(code[i])) ++i;
     if (i == start) {
       ++i;
     } else {
@@ -219,39 +204,6 @@ std::string cuda_helpers(std::set<std::string, std::less<>> identifiers) {
     text.insert(0, std::string(helper->code) + "\n");
   }
   return text;
-}
-
-std::string CudaNames::take(std::string_view wanted) {
-  constexpr size_t longest = 32;
-  std::string base;
-  for (const char c : wanted.substr(0, longest)) {
-    if (is_word(c) && c != '_') {
-      base += c;
-    } else if (!base.empty() && base.back() != '_') {
-      base += '_';
-    }
-  }
-  if (base.empty() || !is_letter(base[0])) base.insert(0, "v");
-  // Longer names in capitals, and those of the CUDA runtime, may be macros.
-  const bool may_be_macro = (base.size() > 2 && base[0] < 'a' && base.find('_') != 1) ||
-                            base.starts_with("M_") || base.starts_with("L_") ||
-                            base.starts_with("P_") || base.starts_with("cuda");
-  if (may_be_macro || reserved.find(" " + base + " ") != std::string_view::npos ||
-      std::ranges::count(helpers, base, &Helper::name) > 0) {
-    base += base.back() == '_' ? "v" : "_";
-  }
-  std::string name = base;
-  for (int suffix = 2; !taken_.insert(name).second; ++suffix) {
-    name =
-        base + (is_letter(base.back()) || base.back() == '_' ? "" : "_") + std::to_string(suffix);
-  }
-  return name;
-}
-
-std::string cuda_comment(std::string_view text) {
-  std::string line = "// ";
-  for (const char c : text) line += c < ' ' || c > '~' || c == '\\' || c == '?' ? '.' : c;
-  return line;
 }
 
 }  // namespace braze

@@ -6,7 +6,9 @@
 
 #include "codegen/cuda_expressions.h"
 #include "codegen/cuda_helpers.h"
+#include "codegen/cuda_names.h"
 #include "ir/check.h"
+#include "ir/words.h"
 
 namespace braze {
 namespace {
@@ -228,12 +230,10 @@ class CudaEmitter {
 
   CudaExpression shuffle(const Instruction& i) const {
     const int first_lanes = at(i.operands[0]).type.lanes;
-    std::string list;
-    for (const int from : i.pattern) {
-      list += (list.empty() ? "" : ", ") + (from < first_lanes
-                                                ? lane(i.operands[0], from)
-                                                : lane(i.operands[1], from - first_lanes));
-    }
+    const std::string list = join(i.pattern, ", ", [&](int from) {
+      return from < first_lanes ? lane(i.operands[0], from)
+                                : lane(i.operands[1], from - first_lanes);
+    });
     return {i.type.lanes == 1 ? list : "{{" + list + "}}"};
   }
 

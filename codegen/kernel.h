@@ -94,7 +94,7 @@ struct Kernel {
   std::vector<Instruction> instructions;
   std::vector<ValueId> body;
   int threads = 1;
-  int cluster = 1;  // Fixed in the source, so a plain launch will do. Above 8 it needs an opt-in.
+  int cluster = 1;  // Fixed in the source, so a plain launch will do.
 
   int64_t shared_bytes() const;  // Static, so a launch asks for none.
 };

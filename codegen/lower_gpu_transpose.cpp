@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "codegen/point.h"
+#include "codegen/stash.h"
 
 namespace braze {
 namespace {

@@ -1,14 +1,11 @@
 #include "codegen/lower_math.h"
 
 #include <cmath>
-#include <limits>
 
 #include "codegen/polynomials.h"
 
 namespace braze {
 namespace {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 Reg op(Op code, Reg a) { return a.builder->op(code, {a}); }
 Reg op(Op code, Reg a, Reg b) { return a.builder->op(code, {a, b}); }

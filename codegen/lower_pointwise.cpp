@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "codegen/point.h"
+#include "codegen/stash.h"
 
 namespace braze {
 namespace {

@@ -13,7 +13,6 @@ constexpr int blocks_per_sm = 4;
 constexpr int cpu_split_tasks = 64;
 constexpr int max_column_parts = 128;   // Every block of the next launch reads all of them.
 constexpr int least_panel_steps = 128;  // On the CPU, so that reading them stays the lesser work.
-constexpr int scratch_alignment = 64;
 
 Reg row_number(Lowering& l, const RowGeometry& geometry, const Point& row) {
   Reg number = l.size(0);
@@ -27,7 +26,7 @@ class Scratch {
  public:
   Scratch(const Nest& nest, const RowGeometry& geometry)
       : rows_(nest.points(geometry.parallel)),
-        array_bytes_(ceil_div(rows_ * geometry.parts * 8, scratch_alignment) * scratch_alignment) {}
+        array_bytes_(ceil_div(rows_ * geometry.parts * 8, tracked_alignment) * tracked_alignment) {}
 
   Expr bytes() const { return array_bytes_ * static_cast<int64_t>(arrays_.size()); }
 

@@ -23,11 +23,6 @@ std::vector<Expr> vector_extents(const Nest& nest, std::span<const int> axes, co
   return extents;
 }
 
-std::string name_of(const Nest& nest, const Scalar& scalar) {
-  return scalar.kind == Scalar::Kind::load ? nest.memory[scalar.access.buffer].name + "_value"
-                                           : scalar.name;
-}
-
 // Whether the scalar is x - max(x).
 bool is_below_maximum(const Nest& nest, const Scalar& scalar) {
   if (scalar.kind != Scalar::Kind::compute || scalar.op != Op::sub) return false;
@@ -258,32 +253,13 @@ Reg Point::index(const Atom& atom, bool each_lane) {
   return atom.kind == AtomKind::floor_div ? whole : a - whole * l_.size(atom.b);
 }
 
+std::string name_of(const Nest& nest, const Scalar& scalar) {
+  return scalar.kind == Scalar::Kind::load ? nest.memory[scalar.access.buffer].name + "_value"
+                                           : scalar.name;
+}
+
 Expr vector_count(const Nest& nest, std::span<const int> axes, const Lanes& lanes) {
   return product(vector_extents(nest, axes, lanes));
-}
-
-void Stash::save(Point& point, std::span<const ScalarId> scalars, Reg slot) {
-  for (const ScalarId id : scalars) {
-    const Reg value = to_memory(point.value(id));
-    Reg& variable = variables_[{id, point.lanes.count}];
-    if (!variable) {
-      const std::string name = name_of(l_.nest, l_.nest.scalars[id]);
-      // What all lanes of an aligned vector share may differ in one that was moved back.
-      const bool may_differ = l_.schedule.ragged && l_.schedule.overlapping &&
-                              (l_.nest.varies_on[id] >> point.lanes.axis & 1) != 0;
-      const Type type{value.dtype(), may_differ ? point.lanes.count : value.lanes()};
-      variable =
-          l_.b.declare(Code::variable, type, slot ? slots_ : 1, name.empty() ? "held" : name + "s");
-    }
-    l_.b.set(variable, slot, value);
-  }
-}
-
-void Stash::restore(Point& point, std::span<const ScalarId> scalars, Reg slot) const {
-  for (const ScalarId id : scalars) {
-    point.provide(id, from_memory(l_.b.get(variables_.at({id, point.lanes.count}), slot),
-                                  l_.nest.scalars[id].dtype));
-  }
 }
 
 }  // namespace braze

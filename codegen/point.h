@@ -71,21 +71,9 @@ class Point {
   std::map<ScalarId, Reg> known_;
 };
 
+std::string name_of(const Nest& nest, const Scalar& scalar);  // In generated code. May be empty.
+
 // The number of vectors that cover `axes`.
 Expr vector_count(const Nest& nest, std::span<const int> axes, const Lanes& lanes);
-
-// Values that a thread holds for later, in numbered slots. With no slot, there is one.
-class Stash {
- public:
-  Stash(Lowering& lowering, int slots) : l_(lowering), slots_(slots) {}
-
-  void save(Point& point, std::span<const ScalarId> scalars, Reg slot);
-  void restore(Point& point, std::span<const ScalarId> scalars, Reg slot) const;
-
- private:
-  Lowering& l_;
-  int slots_;
-  std::map<std::pair<ScalarId, int>, Reg> variables_;  // By scalar, and the point's lanes.
-};
 
 }  // namespace braze

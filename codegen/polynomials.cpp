@@ -8,7 +8,6 @@
 namespace braze {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 // ln 2 in two parts. The first has so few bits that its products with exponents are exact.
 constexpr double ln2_high = 0.693359375;
 constexpr double ln2_low = std::numbers::ln2 - ln2_high;

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "codegen/cpu_tile.h"
+#include "codegen/stash.h"
 
 namespace braze {
 

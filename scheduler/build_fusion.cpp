@@ -93,11 +93,12 @@ class FusionBuilder : ScalarBuilder {
 
   ScalarId reduce(const Primitive& node, const Place& place) {
     const Shape& shape = program_[node.operands[0]].shape;
-    Expr length = 1;
+
     Expr expected = 1;
-    for (const int axis : node.axes) length = length * shape[axis];
+
     for (const Axis& axis : fusion.axes) expected = expected * (axis.reduced ? axis.extent : 1);
-    if (!place.per_row || length != expected) return refuse("they reduce different rows");
+    if (!place.per_row || row_length(shape, node.axes) != expected)
+      return refuse("they reduce different rows");
     const ScalarId operand =
         value(node.operands[0], sweep_coordinates(place.coordinates, shape, node.axes, fusion.axes),
               always);
@@ -115,13 +116,7 @@ class FusionBuilder : ScalarBuilder {
     const auto reduced = std::ranges::find(fusion.axes, true, &Axis::reduced);
     const Expr along =
         Expr::variable(static_cast<int>(reduced - fusion.axes.begin()), reduced->extent);
-    bool crosses = false;
-    for (const Expr& coordinate : std::span(at).first(at.size() - 1)) {
-      for_each_atom(coordinate, [&](const Atom& atom) {
-        crosses |= atom.kind == AtomKind::variable && fusion.axes[atom.id].reduced;
-      });
-    }
-    return at.back() == along && !crosses;
+    return at.back() == along && !moves_along_row(std::span(at).first(at.size() - 1), fusion.axes);
   }
 
   ScalarId scatter(const Primitive& node, const Place& place) {

@@ -83,6 +83,16 @@ Coordinates view_coordinates(const Program& program, const Primitive& view, cons
   return result;
 }
 
+bool moves_along_row(std::span<const Expr> coordinates, std::span<const Axis> domain) {
+  bool moves = false;
+  for (const Expr& coordinate : coordinates) {
+    for_each_atom(coordinate, [&](const Atom& atom) {
+      moves |= atom.kind == AtomKind::variable && domain[atom.id].reduced;
+    });
+  }
+  return moves;
+}
+
 Coordinates sweep_coordinates(Coordinates row, const Shape& shape, std::span<const int> axes,
                               std::span<const Axis> domain) {
   Coordinates variables;

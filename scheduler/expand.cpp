@@ -12,10 +12,6 @@ namespace {
 // A kernel tests each operand of a concat in turn, so wider ones become trees.
 constexpr size_t max_concat_operands = 8;
 
-bool is_update(Op op) {
-  return op == Op::slice_update || op == Op::dynamic_slice_update || op == Op::scatter;
-}
-
 // Gives each size symbol its slot. Sizes that every call must make equal get the same one.
 class SizeSlots {
  public:

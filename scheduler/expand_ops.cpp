@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "ir/check.h"
@@ -10,8 +9,6 @@
 
 namespace braze {
 namespace {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 class Expander {
  public:
@@ -82,9 +79,7 @@ class Expander {
 
   // Of the elements in a row of x, less a correction.
   NodeId count(NodeId x, double correction = 0) {
-    Expr length = 1;
-    for (const int axis : node_.axes) length = length * b_.shape(x)[axis];
-    const NodeId all = b_.size(length, reduce(Op::add, x));
+    const NodeId all = b_.size(row_length(b_.shape(x), node_.axes), reduce(Op::add, x));
     return correction == 0 ? all : op(Op::maximum, op(Op::sub, all, correction), 0.0);
   }
 

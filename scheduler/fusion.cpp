@@ -1,9 +1,8 @@
 #include "scheduler/fusion.h"
 
-#include <limits>
-
 #include "ir/check.h"
 #include "ir/number.h"
+#include "ir/words.h"
 
 namespace braze {
 namespace {
@@ -25,19 +24,15 @@ std::string index_text(const Expr& e) {
 
 std::string access_text(const Access& access, const Fusion& fusion,
                         const Segmentation& segmentation) {
-  std::string text = segmentation.buffers[fusion.buffers[access.buffer]].name + "[";
-  for (size_t i = 0; i < access.coordinates.size(); ++i) {
-    text += (i == 0 ? "" : ", ") + index_text(access.coordinates[i]);
-  }
-  return text + (access.guard < 0 ? "]" : fmt::format("] if s{}", access.guard));
+  return fmt::format("{}[{}]{}", segmentation.buffers[fusion.buffers[access.buffer]].name,
+                     join(access.coordinates, ", ", index_text),
+                     access.guard < 0 ? "" : fmt::format(" if s{}", access.guard));
 }
 
 std::string scalar_text(const Scalar& scalar, const Fusion& fusion,
                         const Segmentation& segmentation) {
-  std::string operands;
-  for (const ScalarId operand : scalar.operands) {
-    operands += fmt::format("{}s{}", operands.empty() ? "" : ", ", operand);
-  }
+  const std::string operands =
+      join(scalar.operands, ", ", [](ScalarId id) { return fmt::format("s{}", id); });
   switch (scalar.kind) {
     case Scalar::Kind::literal:
       return is_float(scalar.dtype) ? fmt::format("{}", bits_to_double(scalar.bits, scalar.dtype))
@@ -72,8 +67,20 @@ void for_each_dependency(const Scalar& scalar, const std::function<void(ScalarId
   for_each_dependency(scalar.access, visit);
 }
 
+std::vector<bool> live_scalars(const Fusion& fusion) {
+  std::vector<bool> live(fusion.scalars.size());
+  const auto mark = [&](ScalarId id) { live[id] = true; };
+  for (const Store& store : fusion.stores) {
+    mark(store.value);
+    for_each_dependency(store.access, mark);
+  }
+  for (size_t i = live.size(); i-- > 0;) {
+    if (live[i]) for_each_dependency(fusion.scalars[i], mark);
+  }
+  return live;
+}
+
 uint64_t identity_bits(Op op, DType dtype) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
   // The infinities saturate to an integer type's limits.
   return float_to_bits(op == Op::add       ? 0
                        : op == Op::mul     ? 1
@@ -90,15 +97,7 @@ std::string to_string(const Fusion& fusion, const Segmentation& segmentation) {
                     to_string(fusion.axes[i].extent));
   }
   text += ":\n";
-  std::vector<bool> used(fusion.scalars.size());
-  const auto mark = [&](ScalarId id) { used[id] = true; };
-  for (const Store& store : fusion.stores) {
-    mark(store.value);
-    for_each_dependency(store.access, mark);
-  }
-  for (size_t i = used.size(); i-- > 0;) {
-    if (used[i]) for_each_dependency(fusion.scalars[i], mark);
-  }
+  const std::vector<bool> used = live_scalars(fusion);
   for (size_t i = 0; i < used.size(); ++i) {
     const Scalar& scalar = fusion.scalars[i];
     if (used[i])

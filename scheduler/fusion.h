@@ -1,6 +1,7 @@
 // The Fusion IR: what one kernel computes, as a scalar DAG over parallel and reduction axes.
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@ enum class Precision : uint8_t {
   relaxed,  // FMA, reciprocals and one-pass forms are allowed.
   coarse,   // Relaxed, and the result ends up rounded to 16 bits.
 };
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
 constexpr bool is_comparison(Op op) { return op >= Op::eq && op <= Op::ge; }
 
@@ -109,6 +112,8 @@ struct Segmentation {
 // Calls `visit` with each scalar that an access, or a scalar, directly depends on.
 void for_each_dependency(const Access& access, const std::function<void(ScalarId)>& visit);
 void for_each_dependency(const Scalar& scalar, const std::function<void(ScalarId)>& visit);
+
+std::vector<bool> live_scalars(const Fusion& fusion);  // Those that some store depends on.
 
 // The value with which a reduction by `op` starts.
 uint64_t identity_bits(Op op, DType dtype);

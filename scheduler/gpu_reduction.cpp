@@ -119,11 +119,11 @@ class GpuReduction {
     });
     s_.columns = facts_.power_of_two_above(
         ceil_div(rows_, s_.vector),
-        std::min(32, (crossed ? sector_bytes : line_bytes) / vector_bytes));
+        std::min(warp_size, (crossed ? sector_bytes : line_bytes) / vector_bytes));
     while (s_.columns > 1 &&
-           max_block / 32 * s_.columns * s_.vector * result_bytes_ > max_exchange_bytes)
+           max_block / warp_size * s_.columns * s_.vector * result_bytes_ > max_exchange_bytes)
       s_.columns /= 2;
-    share(length_, crossed ? 32 / s_.columns : 1);
+    share(length_, crossed ? warp_size / s_.columns : 1);
   }
 
   // Chooses how many threads share a row of `vectors` steps, and whether they hold it.

@@ -91,21 +91,13 @@ class Placer {
 
   // Coordinates that reach every element of a node with one element for each row are one-to-one.
   void offer_row(NodeId id, Coordinates coordinates) {
-    bool along_row = false;
-    for (const Expr& coordinate : coordinates) {
-      for_each_atom(coordinate, [&](const Atom& atom) {
-        along_row |= atom.kind == AtomKind::variable && result_.axes[atom.id].reduced;
-      });
-    }
-    if (!along_row && product(program_[id].shape) == rows_)
+    if (!moves_along_row(coordinates, result_.axes) && product(program_[id].shape) == rows_)
       offer(id, {std::move(coordinates), has_rows_});
   }
 
   void offer_sweep(NodeId id, const Place& row, std::span<const int> axes) {
     const Shape& shape = program_[id].shape;
-    Expr length = 1;
-    for (const int axis : axes) length = length * shape[axis];
-    if (row.per_row && length == row_length_) {
+    if (row.per_row && row_length(shape, axes) == row_length_) {
       offer(id, {sweep_coordinates(row.coordinates, shape, axes, result_.axes)});
     }
   }

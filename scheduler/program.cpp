@@ -33,6 +33,12 @@ Shape row_shape(const Primitive& node) {
   return shape;
 }
 
+Expr row_length(const Shape& shape, std::span<const int> axes) {
+  Expr length = 1;
+  for (const int axis : axes) length = length * shape[axis];
+  return length;
+}
+
 const Shape& Program::domain(NodeId id) const {
   const Primitive& node = nodes[id];
   if (is_effect(node)) return nodes[node.operands[1]].shape;

@@ -35,6 +35,8 @@ inline bool is_effect(const Primitive& node) {
 inline bool needs_rows(const Primitive& node) { return node.op == Op::sum || node.by_row; }
 Shape row_shape(const Primitive& node);  // Of such a node: one element for each row.
 
+Expr row_length(const Shape& shape, std::span<const int> axes);
+
 struct Program {
   std::vector<Primitive> nodes;
   std::vector<NodeId> roots;  // The outputs and the writes to `into` buffers.

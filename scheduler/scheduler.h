@@ -35,6 +35,7 @@ bool hold_scattered_rows(const Problem& problem, Schedule& schedule);
 std::optional<Schedule> schedule_transpose(const Problem& problem);
 Schedule schedule_gpu_reduction(const Problem& problem);
 Schedule schedule_cpu_reduction(const Problem& problem);
+int index_bits(const Problem& problem);
 
 // The loads that go through a tile: they stride across `axis`, and lie along `staged_axis`.
 std::vector<ScalarId> staged_loads(const Nest& nest, int axis, int staged_axis, Facts& facts);

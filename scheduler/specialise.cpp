@@ -44,15 +44,7 @@ class Specialiser {
   }
 
   void analyse() {
-    nest_.live.assign(nest_.scalars.size(), false);
-    const auto mark = [&](ScalarId id) { nest_.live[id] = true; };
-    for (const Store& store : nest_.stores) {
-      mark(store.value);
-      for_each_dependency(store.access, mark);
-    }
-    for (size_t id = nest_.scalars.size(); id-- > 0;) {
-      if (nest_.live[id]) for_each_dependency(nest_.scalars[id], mark);
-    }
+    nest_.live = live_scalars(nest_);
     nest_.varies_on.assign(nest_.scalars.size(), 0);
     for (ScalarId id = 0; id < nest_.scalars.size(); ++id) {
       const Scalar& scalar = nest_.scalars[id];

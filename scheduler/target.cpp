@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ir/check.h"
+#include "ir/words.h"
 
 namespace braze {
 namespace {
@@ -31,7 +32,6 @@ Target gpu_target(std::string name, int arch, int sm_count) {
           .sm_count = sm_count,
           .max_cluster = major == 9 || major == 10 ? 8 : 1,
           .bytes_in_flight = hbm ? 32 : 0,
-
           .tile_side = hbm ? 64 : 32};
 }
 
@@ -65,12 +65,10 @@ std::vector<Target> nearby_targets(const Target& target) {
 }
 
 Target named_gpu_target(std::string_view name) {
-  std::string names = "cpu";
   for (const KnownGpu& gpu : known_gpus) {
     if (gpu.name == name) return gpu_target(std::string(name), gpu.arch, gpu.sm_count);
-    names += fmt::format(", {}", gpu.name);
   }
-  fail("unknown target '{}': expected one of {}", name, names);
+  fail("unknown target '{}': expected one of cpu, {}", name, join(gpu_target_names()));
 }
 
 std::vector<std::string> gpu_target_names() {

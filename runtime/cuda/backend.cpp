@@ -19,7 +19,6 @@
 namespace braze {
 namespace {
 
-constexpr int largest_portable_cluster = 8;
 // The pool keeps this much mapped across synchronisations, since mapping it again is slow.
 constexpr uint64_t pool_release_bytes = uint64_t{16} << 30;
 
@@ -101,11 +100,6 @@ class CudaBackend final : public Backend {
     std::shared_ptr<void> owner(module, [this, module](void*) { drop({.module = module}); });
     CUfunction function = nullptr;
     api_.check(api_.cuModuleGetFunction(&function, module, kernel.name.c_str()), "find a kernel");
-    if (kernel.cluster > largest_portable_cluster) {
-      api_.check(
-          api_.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
-          "allow a large cluster");
-    }
     return {.entry = function, .threads = kernel.threads, .code = std::move(owner)};
   }
 

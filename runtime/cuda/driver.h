@@ -24,7 +24,6 @@ extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUeve
   X(cuEventDestroy)               \
   X(cuEventElapsedTime)           \
   X(cuEventRecord)                \
-  X(cuFuncSetAttribute)           \
   X(cuGetErrorName)               \
   X(cuGetErrorString)             \
   X(cuInit)                       \

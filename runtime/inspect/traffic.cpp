@@ -7,6 +7,8 @@
 #include "ir/check.h"
 #include "scheduler/fusion.h"
 
+#include "scheduler/expand.h"
+
 namespace braze {
 namespace {
 
@@ -17,15 +19,10 @@ bool reads_elementwise(const Node& node, int operand) {
   return kind_of(node.op) == OpKind::view || kind_of(node.op) == OpKind::pointwise;
 }
 
-bool is_update(const Node& node) {
-  return node.op == Op::slice_update || node.op == Op::dynamic_slice_update ||
-         node.op == Op::scatter;
-}
-
 // Whether an output is its `into` buffer after a chain of updates.
 bool is_updated_in_place(const GraphData& graph, const Output& output) {
   NodeId base = output.value;
-  while (is_update(graph.nodes[base])) base = graph.nodes[base].operands[0];
+  while (is_update(graph.nodes[base].op)) base = graph.nodes[base].operands[0];
   return output.into >= 0 && base == graph.inputs[output.into];
 }
 
@@ -106,7 +103,8 @@ std::vector<int64_t> unfused_traffic(const GraphData& graph, const SizeValues& s
   std::vector<bool> in_place(graph.nodes.size());
   for (const Output& output : graph.outputs) {
     if (!is_updated_in_place(graph, output)) continue;
-    for (NodeId id = output.value; is_update(graph.nodes[id]); id = graph.nodes[id].operands[0]) {
+    for (NodeId id = output.value; is_update(graph.nodes[id].op);
+         id = graph.nodes[id].operands[0]) {
       in_place[id] = true;
     }
   }
