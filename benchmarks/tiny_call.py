@@ -1,5 +1,6 @@
 """Times a call on tiny tensors, which is all overhead, beside PyTorch's eager mode."""
 
+import statistics
 import timeit
 
 import torch
@@ -7,7 +8,7 @@ import torch
 import braze
 
 CALLS = 100
-ROUNDS = 500
+ROUNDS = 3000
 
 
 def main() -> None:
@@ -24,7 +25,8 @@ def main() -> None:
     }
     rounds = [[timeit.timeit(f, number=CALLS) for f in contenders.values()] for _ in range(ROUNDS)]
     for name, seconds in zip(contenders, zip(*rounds, strict=True), strict=True):
-        print(f"{name:24}{min(seconds) / CALLS * 1e6:6.2f} us")
+        best, median = (pick(seconds) / CALLS * 1e6 for pick in (min, statistics.median))
+        print(f"{name:24}best {best:.2f} us, median {median:.2f} us")
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -20,7 +21,14 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", [chosen] if chosen else DEVICES)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: runs only with --full")
+    gc.set_threshold(50_000)  # Tracing makes so many objects that collecting them shows.
+
+
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("full"):
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
     if chosen := config.getoption("device"):
         items[:] = [item for item in items if "device" in item.fixturenames or chosen == "cpu"]
 

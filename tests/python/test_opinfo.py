@@ -1,7 +1,7 @@
 """PyTorch's own samples for each op that the backend claims, with fallback off, beside eager mode.
 
 Each test runs one seeded sample, or with `--full` every sample in each of DTYPES. Samples in f32
-also check their gradients.
+also check their gradients. The overloads that no sample reaches are called directly.
 """
 
 import functools
@@ -15,7 +15,7 @@ from torch import fx
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
-from braze.torch import Backend
+from braze.torch import Backend, _backend, _builder, _decompositions, _rewrite
 
 CLAIMED = """
     __radd__ __rand__ __rdiv__ __rmod__ __rmul__ __ror__ __rpow__ __rsub__ __rxor__ __getitem__
@@ -52,7 +52,8 @@ VIEWS = """
     broadcast_to chunk expand flatten movedim narrow permute reshape select slice split
     split_with_sizes squeeze squeeze.multiple t transpose unbind unsqueeze view __getitem__
 """.split()  # noqa: SIM905
-DTYPES = [torch.float32, torch.bfloat16, torch.int64, torch.bool]
+SEEDED_DTYPES = [torch.float32, torch.bfloat16, torch.int64, torch.bool]
+DTYPES = [*SEEDED_DTYPES, torch.float16, torch.float64, torch.int32, torch.int8, torch.uint8]
 OPS = {op.full_name: op for op in op_db}
 
 
@@ -75,6 +76,30 @@ GRADIENTS_FALL_BACK = {
     "native_batch_norm",
     "nn.functional.batch_norm",
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compiled_ops():
+    """The overloads that were lowered in a region, and the ops that were decomposed."""
+    ops = set()
+
+    class Recorder(_builder.Builder):
+        def _lower(self, node):
+            ops.add(node.target)
+            return super()._lower(node)
+
+    def decompose(op, decomposition, *args, **kwargs):
+        ops.add(op.overloadpacket)
+        return decomposition(*args, **kwargs)
+
+    table = {
+        op: functools.partial(decompose, op, decomposition)
+        for op, decomposition in _decompositions.decompositions().items()
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_rewrite, "Builder", Recorder)
+        patch.setattr(_backend, "decompositions", lambda: table)
+        yield ops
 
 
 def run_through_backend(function, tensors, fallback):
@@ -173,7 +198,9 @@ def samples_of(op, device, dtype):
 def test_samples_match_eager_mode(name, device, request):
     warnings.simplefilter("ignore")
     op, full, seeded = OPS[name], request.config.getoption("full"), random.Random(name)
-    dtypes = [dtype for dtype in DTYPES if dtype in op.supported_dtypes(device)]
+    dtypes = [
+        each for each in (DTYPES if full else SEEDED_DTYPES) if op.supports_dtype(each, device)
+    ]
     excludes = EXCLUSIONS.get(name, lambda sample: False)
     checked = excluded = 0
     for dtype in dtypes if full else [seeded.choice(dtypes)]:
@@ -184,3 +211,58 @@ def test_samples_match_eager_mode(name, device, request):
     assert checked > 0
     if full:
         request.node.user_properties.append(("samples", (checked, excluded)))
+
+
+def unsampled_overloads(x, i):
+    """The claimed ops that no OpInfo sample reaches."""
+    aten, prims, y = torch.ops.aten, torch.ops.prims, x + 1
+    bitwise = aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor
+    shifts = aten.__lshift__, aten.__rshift__
+    return [
+        *(op.Scalar(i, 5) for op in (*bitwise, *shifts, aten.floor_divide, aten.remainder)),
+        *(op.Scalar_Tensor(-13, i) for op in (*bitwise, aten.remainder)),
+        *(op.Tensor(-i, i) for op in shifts),
+        *(op.Tensor_Scalar(-i, 2) for op in (aten.bitwise_left_shift, aten.bitwise_right_shift)),
+        *(op(x, 0.3) for op in (aten.clamp_min, aten.clamp_max, aten.hardshrink, aten.softshrink)),
+        *(
+            -each
+            for each in (*aten.unsafe_split(y, 3, 1), aten.alias(y), aten._unsafe_view(y, [12]))
+        ),
+        -aten.detach(y),
+        aten.div.Scalar_mode(x, 0.3, rounding_mode="floor"),
+        aten.pow.Scalar(1.5, x),
+        aten.copy(x, i[0]),
+        aten.fill.Tensor(x, i[1, 1]),
+        aten.zero(x),
+        aten._unsafe_index(x, [None, i % 4]),
+        aten._fused_rms_norm(x, [4], y[0], 1e-3)[0],
+        aten._batch_norm_no_update(x, y[0], y[1], y[2], x[0].exp(), 0.1, 1e-5)[0],
+        prims.convert_element_type(x, torch.float16),
+        prims.iota(5, start=3, step=-2, dtype=torch.int32, device=x.device, requires_grad=False),
+    ]
+
+
+def test_overloads_without_samples_match_eager_mode(device):
+    # In this mode, PyTorch decomposes fewer ops by itself.
+    with torch.inference_mode():
+        args = [torch.randn(3, 4, device=device), torch.randint(1, 9, (3, 4), device=device)]
+        actual = run_through_backend(unsampled_overloads, args, fallback=False)
+        torch.testing.assert_close(list(actual), unsampled_overloads(*args))
+
+
+def test_the_gradient_that_rms_norm_has_on_a_gpu(device):
+    def gradients(ramp, x, weight):
+        scale = (x.square().mean(-1, True) + 1e-3).rsqrt()
+        return torch.ops.aten._fused_rms_norm_backward(ramp, x, [4], scale, weight, [True, True])
+
+    ramp, x, weight = (torch.randn(shape, device=device) for shape in ((3, 4), (3, 4), (4,)))
+    _, pull = torch.func.vjp(lambda x, w: torch.nn.functional.rms_norm(x, [4], w, 1e-3), x, weight)
+    actual = run_through_backend(gradients, [ramp, x, weight], fallback=False)
+    torch.testing.assert_close(tuple(actual), pull(ramp))
+
+
+@pytest.mark.full
+def test_every_claimed_op_was_compiled_above(compiled_ops, device):
+    decomposed = {op.overloadpacket for op in _decompositions.decompositions()}
+    missing = {*_builder.LOWERINGS, *decomposed} - compiled_ops
+    assert not missing, sorted(map(str, missing))
