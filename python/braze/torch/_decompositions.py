@@ -19,7 +19,7 @@ _NAMES = """
     heaviside huber_loss huber_loss_backward index_add index_copy index_fill isneginf isposinf
     leaky_relu leaky_relu_backward linalg_vector_norm log_sigmoid_backward log_sigmoid_forward
     logaddexp logit logit_backward masked_fill mish mish_backward mse_loss mse_loss_backward
-    nan_to_num nansum native_batch_norm native_batch_norm_backward native_dropout_backward
+    nan_to_num nansum native_batch_norm_backward native_dropout_backward
     native_group_norm native_group_norm_backward native_layer_norm_backward nll_loss_backward
     nll_loss_forward nll_loss2d_backward nll_loss2d_forward rad2deg repeat roll select_backward
     sigmoid_backward silu_backward slice_backward smooth_l1_loss smooth_l1_loss_backward softplus
