@@ -12,10 +12,11 @@ from itertools import islice
 import pytest
 import torch
 from torch import fx
+from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
-from braze.torch import Backend, _backend, _builder, _decompositions, _rewrite
+from braze.torch import Backend, Report, _backend, _builder, _decompositions, _rewrite
 
 CLAIMED = """
     __radd__ __rand__ __rdiv__ __rmod__ __rmul__ __ror__ __rpow__ __rsub__ __rxor__ __getitem__
@@ -235,7 +236,6 @@ def unsampled_overloads(x, i):
         aten.fill.Tensor(x, i[1, 1]),
         aten.zero(x),
         aten._unsafe_index(x, [None, i % 4]),
-        aten._fused_rms_norm(x, [4], y[0], 1e-3)[0],
         aten._batch_norm_no_update(x, y[0], y[1], y[2], x[0].exp(), 0.1, 1e-5)[0],
         prims.convert_element_type(x, torch.float16),
         prims.iota(5, start=3, step=-2, dtype=torch.int32, device=x.device, requires_grad=False),
@@ -248,6 +248,19 @@ def test_overloads_without_samples_match_eager_mode(device):
         args = [torch.randn(3, 4, device=device), torch.randint(1, 9, (3, 4), device=device)]
         actual = run_through_backend(unsampled_overloads, args, fallback=False)
         torch.testing.assert_close(list(actual), unsampled_overloads(*args))
+
+
+def test_the_op_that_rms_norm_is_on_a_gpu(device):
+    """On the CPU, AOTAutograd would decompose it."""
+    graph = fx.Graph()
+    args = graph.placeholder("x"), [4], graph.placeholder("weight"), 1e-3
+    both = fx.Proxy(graph.call_function(torch.ops.aten._fused_rms_norm.default, args))
+    graph.output((both[0].node, both[1].node))
+    module = fx.GraphModule({}, graph)
+    tensors = [torch.randn(shape, device=device) for shape in ((3, 4), (4,))]
+    FakeTensorProp(module).propagate(*tensors)
+    compiled = _rewrite.rewrite(module, tensors, report=Report(), fallback=False, backward=False)
+    torch.testing.assert_close(compiled(list(tensors)), module(*tensors))
 
 
 def test_the_gradient_that_rms_norm_has_on_a_gpu(device):
@@ -265,4 +278,4 @@ def test_the_gradient_that_rms_norm_has_on_a_gpu(device):
 def test_every_claimed_op_was_compiled_above(compiled_ops, device):
     decomposed = {op.overloadpacket for op in _decompositions.decompositions()}
     missing = {*_builder.LOWERINGS, *decomposed} - compiled_ops
-    assert not missing, sorted(map(str, missing))
+    assert not missing, " ".join(sorted(map(str, missing)))
