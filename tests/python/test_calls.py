@@ -109,7 +109,7 @@ def test_read_only_arrays_are_read_and_never_written():
 @pytest.mark.parametrize(
     ("inputs", "scalars", "message"),
     [
-        ([], {"t": 1}, r"the graph has 1 input\(s\), but the call passes 0"),
+        ([], {"t": 1}, "the graph has 1 input, but the call passes 0"),
         ([[1.0]], {"t": 1}, "input x: expected an array with __dlpack__, got list"),
         ([np.ones((2, 2))], {"t": 1}, r"input x: expected f32, but got f64\[2, 2\]"),
         ([np.ones((2, 2), np.complex64)], {"t": 1}, "input x: Braze has no dtype"),
