@@ -26,11 +26,17 @@ std::vector<std::string> shapes_of_graph(int ops) {
           repeat("v{0} = v{1} - max(v{1}, 1, keepdims=true) + v0", 3, ops)};
 }
 
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t small_stack_bytes = 4 << 20;  // Red zones make each frame several times larger.
+#else
+constexpr size_t small_stack_bytes = 1 << 20;
+#endif
+
 // Recursion as deep as the graph would overflow this stack.
 void on_a_small_stack(std::function<void()> work) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, 1 << 20);
+  pthread_attr_setstacksize(&attributes, small_stack_bytes);
   const auto entry = [](void* function) -> void* {
     EXPECT_NO_THROW((*static_cast<std::function<void()>*>(function))());
     return nullptr;
