@@ -226,7 +226,14 @@ class Dispatcher {
       nb::object full_key = nb::bytes(key.data(), key.size());
       if (!constants.empty()) full_key = nb::make_tuple(full_key, nb::tuple(nb::cast(constants)));
       entry = nb::borrow(PyDict_GetItemWithError(traces_.ptr(), full_key.ptr()));
-      if (PyErr_Occurred()) throw nb::python_error();
+      if (PyErr_Occurred()) {
+        nb::python_error cause;
+        if (!cause.matches(PyExc_TypeError)) throw std::move(cause);
+        nb::raise_from(
+            cause, PyExc_TypeError,
+            "jit: an argument must be an array, a float, or hashable such as a tuple (%S)",
+            cause.value().ptr());
+      }
       if (!entry) traces_[full_key] = entry = trace(call, args, keywords(kwargs));
       last_key_ = key;
       last_entry_ = entry;

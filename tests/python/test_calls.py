@@ -193,6 +193,8 @@ def test_jit_tells_apart_dtypes_ranks_ones_and_the_types_of_constants():
     assert [add(a > 0, b).dtype for b in (True, 1, 1.0)] == [np.bool_, np.int64, np.float32]
     with pytest.raises(braze.Error, match="must agree"):
         add(a, a.T)
+    with pytest.raises(TypeError, match=r"must be an array.*'list'"):
+        add(a, [1, 2, 3])
 
 
 def test_jit_keeps_the_form_of_results_and_nests():
