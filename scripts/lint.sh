@@ -47,7 +47,7 @@ if ((${#python[@]})); then
   check "ruff format" "$venv/bin/ruff" format --diff --quiet "${python[@]}"
   check ruff "$venv/bin/ruff" check --quiet "${python[@]}"
   # The package's stubs stand in for its modules, so it is checked whole. Tests have no types.
-  mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -Ev '^(tests/)?python/')
+  mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -Ev '^(tests|python)/')
   check mypy "$venv/bin/mypy" --strict --no-error-summary python/braze "${typed[@]}"
 fi
 if ((${#sources[@]})); then
