@@ -330,7 +330,6 @@ class LlvmEmitter {
       case Code::shuffle: return shuffle(i);
       case Code::any: return ir_.CreateOrReduce(values_[i.operands[0]]);
       case Code::fold: return fold(i);
-
       case Code::variable:
         return allocate(i.immediate > 1 ? llvm::ArrayType::get(type_of(i.type), i.immediate)
                                         : type_of(i.type));

@@ -93,9 +93,7 @@ class FusionBuilder : ScalarBuilder {
 
   ScalarId reduce(const Primitive& node, const Place& place) {
     const Shape& shape = program_[node.operands[0]].shape;
-
     Expr expected = 1;
-
     for (const Axis& axis : fusion.axes) expected = expected * (axis.reduced ? axis.extent : 1);
     if (!place.per_row || row_length(shape, node.axes) != expected)
       return refuse("they reduce different rows");
@@ -337,7 +335,6 @@ class FusionBuilder : ScalarBuilder {
   std::span<const NodeId> group_;
   std::unordered_map<NodeId, Place> places_;
   std::unordered_map<Request, ScalarId, RequestHash> known_;
-
   Refusal refusal_;
 };
 

@@ -46,12 +46,12 @@ class Specialiser {
   void analyse() {
     nest_.live = live_scalars(nest_);
     nest_.varies_on.assign(nest_.scalars.size(), 0);
+    const AxisSet by_row = nest_.axis_set(false) | after_reduction;
     for (ScalarId id = 0; id < nest_.scalars.size(); ++id) {
       const Scalar& scalar = nest_.scalars[id];
       if (!nest_.live[id]) continue;
       AxisSet set = nest_.axes_of(scalar.index) | nest_.axes_of(scalar.access);
       for (const ScalarId operand : scalar.operands) set |= nest_.varies_on[operand];
-      const AxisSet by_row = nest_.axis_set(false) | after_reduction;
       if (scalar.kind == Scalar::Kind::reduce) set = by_row;
       if (scalar.kind == Scalar::Kind::scatter) set = by_row | nest_.axis_set(true);
       nest_.varies_on[id] = scalar.kind == Scalar::Kind::counter ? per_update : set;

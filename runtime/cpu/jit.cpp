@@ -75,20 +75,23 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   passes.run(module, modules);
 }
 
-// Skips passes that take up to half of a compile. Kernels have their addresses hoisted already, and
-// the processor reorders them by itself.
+// These passes take up to half of a compile. Kernels have their addresses hoisted already, and the
+// processor reorders them by itself.
+bool is_skipped(llvm::StringRef pass) {
+  return pass == "Loop Strength Reduction" || pass == "Post RA top-down list latency scheduler" ||
+         pass == "Canonicalize Freeze Instructions in Loops";
+}
+
 class PassGate : public llvm::OptPassGate {
   bool isEnabled() const override { return true; }
 #if LLVM_VERSION_MAJOR >= 21
-  bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override{
+  bool shouldRunPass(llvm::StringRef pass, llvm::StringRef) const override {
+    return !is_skipped(pass);
+  }
 #else
-  bool shouldRunPass(llvm::StringRef name, llvm::StringRef) override {
+  bool shouldRunPass(llvm::StringRef pass, llvm::StringRef) override { return !is_skipped(pass); }
 #endif
-      return name != "Loop Strength Reduction" &&
-             name != "Post RA top-down list latency scheduler" &&
-             name != "Canonicalize Freeze Instructions in Loops";
-}
-};  // namespace
+};
 
 // Moves a module's lines out of its metadata, into a directive above each instruction.
 class LineDirectives : public llvm::AssemblyAnnotationWriter {
@@ -213,7 +216,7 @@ class Loader {
   uint64_t loaded_ = 0;
 };
 
-}  // namespace braze
+}  // namespace
 
 bool has_cpu_jit() { return true; }
 

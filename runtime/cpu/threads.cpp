@@ -49,7 +49,7 @@ void parallel_for(int64_t count, int threads, int ranges_per_thread, const Range
 #pragma omp parallel for num_threads(threads) schedule(static)
 #endif
   for (int first = 0; first < threads; ++first) {
-    for (int64_t range = first; range<ranges; range = ranges> threads ? next++ : ranges)
+    for (int64_t range = first; range < ranges; range = next++)
       body(count * range / ranges, count * (range + 1) / ranges);
   }
 }

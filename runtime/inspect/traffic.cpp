@@ -5,9 +5,8 @@
 #include <set>
 
 #include "ir/check.h"
-#include "scheduler/fusion.h"
-
 #include "scheduler/expand.h"
+#include "scheduler/fusion.h"
 
 namespace braze {
 namespace {
