@@ -9,6 +9,7 @@
 
 #include "braze/cuda.h"
 #include "cli/stopwatch.h"
+#include "ir/words.h"
 #include "runtime/inspect/traffic.h"
 
 namespace {
@@ -43,8 +44,7 @@ void require_sizes(const Json& manifest, const std::vector<std::string>& wanted)
   }
   for (const std::string& size : wanted) {
     if (known.contains(size)) continue;
-    throw Error(fmt::format("no workload has the size '{}': the sizes are {}", size,
-                            cli::join({known.begin(), known.end()}, ", ")));
+    throw Error(fmt::format("no workload has the size '{}': the sizes are {}", size, join(known)));
   }
 }
 
@@ -67,7 +67,7 @@ Json measure(const Graph& graph, const Json& workload, const std::string& size, 
   const std::string shape = describe(call.inputs[0]);
   fmt::print("{:<17} {:<9} {:<23} {:>10} {:>7.1f} {:>7.2f}  {}\n", name, size, shape,
              cli::format_seconds(timing.call_seconds), bytes / timing.call_seconds / 1e9,
-             timing.call_seconds / timing.copy_seconds, cli::join(execution.labels, " + "));
+             timing.call_seconds / timing.copy_seconds, join(execution.labels, " + "));
   std::fflush(stdout);
   return {{"name", name},
           {"size", size},

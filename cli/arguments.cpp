@@ -7,6 +7,7 @@
 #include <map>
 
 #include "cli/parse_number.h"
+#include "ir/words.h"
 #include "runtime/io/tensor_files.h"
 #include "runtime/trial/trial.h"
 

@@ -7,6 +7,7 @@
 #include "braze/cache.h"
 #include "braze/cuda.h"
 #include "braze/memory.h"
+#include "ir/words.h"
 #include "runtime/trial/trial.h"
 
 namespace braze::cli {
@@ -137,15 +138,6 @@ std::string format_bytes(int64_t bytes) {
   if (bytes >= 1'000'000) return fmt::format("{:.1f} MB", bytes / 1e6);
   if (bytes >= 1'000) return fmt::format("{:.1f} kB", bytes / 1e3);
   return fmt::format("{} B", bytes);
-}
-
-std::string join(const std::vector<std::string>& items, std::string_view separator) {
-  std::string text;
-  for (const std::string& item : items) {
-    if (&item != items.data()) text += separator;
-    text += item;
-  }
-  return text;
 }
 
 }  // namespace braze::cli

@@ -63,6 +63,5 @@ std::string describe(Device device);
 std::string describe(const SizeValues& sizes);
 std::string format_seconds(double seconds);
 std::string format_bytes(int64_t bytes);
-std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
 
 }  // namespace braze::cli

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/execution.h"
 #include "cli/parse_number.h"
+#include "ir/words.h"
 
 namespace braze::cli {
 namespace {

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "cli/arguments.h"
+#include "ir/words.h"
 #include "runtime/io/tensor_files.h"
 #include "runtime/trial/trial.h"
 
